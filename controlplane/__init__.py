@@ -1,0 +1,1 @@
+"""Muster's control plane. docs/design.md has the map."""

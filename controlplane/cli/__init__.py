@@ -1,0 +1,48 @@
+"""The `muster` command. A command's module is imported only when it is called, to keep start-up quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from controlplane.model.errors import MusterError
+
+# Each module defines its commands under their own names, with `_` for `-`.
+MODULES = {
+    "submit": ["run", "submit"],
+    "jobs": ["wait", "show", "queue", "logs", "why", "cancel", "retry", "extend"],
+    "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
+    "report": ["report"],
+    "daemons": ["head", "nanny"],
+    "local": ["local"],
+    "init": ["init"],
+    "inventory": ["inventory"],
+    "image": ["image"],
+    "lab": ["lab"],
+}
+COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}
+
+
+class Muster(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MusterError as error:
+            click.echo(f"muster: {error}", err=True)
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=Muster, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="muster-cluster")
+def main() -> None:
+    """Run jobs on a Muster cluster, and look after the cluster."""

@@ -1,0 +1,1 @@
+"""The head daemon: the two cores, their store, and the APIs for users and nannies."""

@@ -1,0 +1,1 @@
+"""Typed values that every other part shares."""

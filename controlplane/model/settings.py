@@ -1,0 +1,121 @@
+"""The two daemons' settings. Each reads a JSON file, which a role or `muster local` writes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Meta, Struct
+
+from controlplane.model.errors import BadInput, suggest
+from controlplane.model.units import parse_duration, parse_size
+
+SOCKET = "/run/muster/head.sock"
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Count = Annotated[int, Meta(ge=1)]
+# These mark the fields that are typed with a unit.
+Duration = Annotated[float, Meta(gt=0, title="duration")]
+Size = Annotated[int, Meta(ge=0, title="size")]
+_PARSERS = {
+    Duration: parse_duration,
+    Duration | None: parse_duration,
+    Size: parse_size,
+    Size | None: parse_size,
+}
+
+
+class HeadSettings(Struct, frozen=True, kw_only=True):
+    """docs/settings.md explains each."""
+
+    cluster: str = "muster"
+    state: str = "/var/lib/muster/head"
+    identity: str = "/var/lib/muster/identity/head"
+    socket: str = SOCKET
+    host: str = "127.0.0.1"
+    port: Port = 7621
+    admins: tuple[str, ...] = ()
+    time_zone: str = "UTC"
+
+    heartbeat: Duration = 5.0
+    jitter: Annotated[float, Meta(ge=0, le=0.5)] = 0.2
+    lease: Duration = 30.0
+    planned_lease: Duration = 900.0
+    liveness_quiet: Duration = 10.0
+    liveness_latest: Duration = 60.0
+
+    policy: str = "least-loaded"
+    status: str = "slots"
+    default_time: Duration | None = None
+    max_time: Duration | None = None
+    user_slots: Count | None = None
+    user_jobs: Count = 100_000
+    half_life: Duration = 86400.0
+    retries: Annotated[int, Meta(ge=0)] = 3
+    kill_grace: Duration = 10.0
+    retention: Duration = 30 * 86400.0
+
+    yacs_port: Port | None = None
+    yacs_user: str = "nobody"
+    yacs_max_duration: Duration = 600.0
+    yacs_max_tasks: Count = 10_000
+
+    def __post_init__(self) -> None:
+        if self.lease < 3 * self.heartbeat:
+            raise ValueError("lease must be at least three times heartbeat, or one late heartbeat ends it")
+        if self.default_time and self.max_time and self.default_time > self.max_time:
+            raise ValueError("default_time must not exceed max_time")
+        try:
+            ZoneInfo(self.time_zone)
+        except (LookupError, OSError, ValueError):
+            raise ValueError(f"time_zone {self.time_zone!r} is not a name such as Europe/Berlin") from None
+
+
+class NannySettings(Struct, frozen=True, kw_only=True):
+    """The node's name is not here: its certificate says it."""
+
+    head_host: str
+    head_port: Port = 7621
+    state: str = "/var/lib/muster/nanny"
+    identity: str = "/var/lib/muster/identity/node"
+    host: str = "127.0.0.1"
+    port: Port = 0
+    slots: Count | None = None
+    memory: Size | None = None
+    gpus: tuple[str, ...] | None = None
+    labels: dict[str, str] = {}
+    comment: str = ""
+    hours: str = ""
+    cache: Size = 10 * 2**30
+
+
+Settings = TypeVar("Settings", HeadSettings, NannySettings)
+
+
+def parse_settings(kind: type[Settings], typed: Mapping[str, Any]) -> Settings:
+    """Settings from values as people type them: `30s`, `4G`, `off`."""
+    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    values = {}
+    for key, value in typed.items():
+        if key not in fields:
+            raise BadInput(f"there is no setting {key!r}; {suggest(key, fields)}")
+        # YAML reads a bare `off` as false.
+        if fields[key].default is None and str(value).lower() in ("off", "false", "none"):
+            continue
+        parse = _PARSERS.get(fields[key].type)
+        try:
+            values[key] = parse(str(value)) if parse else value
+        except BadInput as error:
+            raise BadInput(f"setting {key}: {error}") from None
+    try:
+        return msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"bad setting: {str(error).replace('$.', '')}") from None
+
+
+def read_settings(kind: type[Settings], path: Path) -> Settings:
+    try:
+        return parse_settings(kind, msgspec.json.decode(path.read_text("utf-8-sig"), type=dict))
+    except (OSError, ValueError, msgspec.DecodeError, BadInput) as error:
+        raise BadInput(f"{path}: {error}") from None

@@ -1,0 +1,1 @@
+"""From an inventory to machines: checks, images and identities."""
