@@ -13,6 +13,8 @@ MODULES = {
     "jobs": ["wait", "show", "queue", "logs", "why", "cancel", "retry", "extend"],
     "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
     "report": ["report"],
+    "catalog": ["catalog"],
+    "feed": ["feed"],
     "daemons": ["head", "nanny"],
     "local": ["local"],
     "init": ["init"],

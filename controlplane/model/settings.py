@@ -9,6 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from controlplane.model.errors import BadInput, suggest
+from controlplane.model.jobs import AbsolutePath
+from controlplane.model.nodes import NODE_NAME
+from controlplane.model.site import Site
 from controlplane.model.units import parse_duration, parse_size
 
 SOCKET = "/run/muster/head.sock"
@@ -24,6 +27,18 @@ _PARSERS = {
     Size: parse_size,
     Size | None: parse_size,
 }
+
+
+class SshHost(Struct, frozen=True, forbid_unknown_fields=True):
+    """A machine with no nanny."""
+
+    name: Annotated[str, Meta(pattern=rf"\A{NODE_NAME}\Z")]
+    host: str
+    port: Port | None = None
+    slots: Count | None = None
+    labels: dict[str, str] = {}
+    comment: str = ""
+    hours: str = ""
 
 
 class HeadSettings(Struct, frozen=True, kw_only=True):
@@ -45,6 +60,11 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     liveness_quiet: Duration = 10.0
     liveness_latest: Duration = 60.0
 
+    readers: tuple[str, ...] = Site().readers
+    dispatcher: str = Site().dispatcher
+    shared: tuple[AbsolutePath, ...] = ()
+    in_place: bool = False
+
     policy: str = "least-loaded"
     status: str = "slots"
     default_time: Duration | None = None
@@ -54,7 +74,22 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     half_life: Duration = 86400.0
     retries: Annotated[int, Meta(ge=0)] = 3
     kill_grace: Duration = 10.0
+    stall_notice: Duration = 300.0
+    quarantine_after: Count = 3
+    checkpoint_generations: Count = 3
+    checkpoint_budget: Size = 100 * 2**30
+    spool_reserve: Size = 256 * 2**20
     retention: Duration = 30 * 86400.0
+
+    ssh_key: str | None = None
+    ssh_known_hosts: str = "/etc/ssh/ssh_known_hosts"
+    ssh_login: str = "root"
+    ssh_port: Port = 22
+    ssh_hosts: tuple[SshHost, ...] = ()
+    ssh_scratch: AbsolutePath = "/var/tmp"
+    slurm_spool: AbsolutePath | None = None
+    slurm_options: tuple[str, ...] = ()
+    poll: Duration = 2.0
 
     yacs_port: Port | None = None
     yacs_user: str = "nobody"
@@ -87,7 +122,14 @@ class NannySettings(Struct, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     comment: str = ""
     hours: str = ""
+    nice: Annotated[int, Meta(ge=0, le=19)] = 0
     cache: Size = 10 * 2**30
+    keep_undeclared: Duration = 3 * 86400.0
+
+    health_every: Duration = 30.0
+    health_scripts: str = "/etc/muster/health.d"
+    min_scratch: Size = 64 * 2**20
+    max_skew: Duration = 30.0
 
 
 Settings = TypeVar("Settings", HeadSettings, NannySettings)

@@ -34,7 +34,7 @@ def format_duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{round(seconds, 2 if seconds < 10 else 1):g}s"
     rest = round(seconds)
-    terms = []
+    terms: list[tuple[int, str]] = []
     for unit in "dhms":
         count, rest = divmod(rest, int(_SECONDS[unit]))
         if count or terms:
