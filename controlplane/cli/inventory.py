@@ -1,0 +1,46 @@
+"""`muster inventory`."""
+
+from pathlib import Path
+
+import click
+
+from controlplane.cli.output import printable
+from controlplane.model.errors import BadInput
+from controlplane.model.units import counted
+
+
+@click.group()
+def inventory() -> None:
+    """Work with the Ansible inventory that describes the cluster."""
+
+
+@inventory.command()
+@click.option(
+    "-i",
+    "--inventory",
+    "sources",
+    type=Path,
+    metavar="PATH",
+    multiple=True,
+    required=True,
+    help="An inventory file or folder. Several are merged, as Ansible merges them.",
+)
+@click.option(
+    "--vault-password-file",
+    "--vault-id",
+    "vault_ids",
+    metavar="[LABEL@]FILE",
+    multiple=True,
+    help="Where the password of vaulted values is.",
+)
+@click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of vaulted values.")
+def check(sources: tuple[Path, ...], vault_ids: tuple[str, ...], ask_vault_pass: bool) -> None:
+    """List every mistake in an inventory, without connecting to any host."""
+    from controlplane.provision import inventory, inventory_source  # Ansible is slow to import
+
+    hosts, groups = inventory_source.load(sources, [*vault_ids, *["prompt"] * ask_vault_pass])
+    named = ", ".join(map(str, sources))
+    if mistakes := inventory.check(hosts, groups):
+        lines = "".join(f"\n  {printable(str(mistake))}" for mistake in mistakes)
+        raise BadInput(f"{named} has {counted(len(mistakes), 'mistake')}:{lines}")
+    click.echo(f"{named} is good: the head {groups['head'][0]} and {counted(len(groups['compute']), 'node')}")

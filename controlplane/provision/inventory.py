@@ -1,0 +1,162 @@
+"""Finds every mistake in an inventory. It reads no file and connects to nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any
+
+from ClusterShell.NodeSet import NodeSet
+
+from controlplane.model.errors import BadInput, suggest
+from controlplane.model.nodes import NODE_NAME
+from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES, Wrong
+
+
+@dataclass(frozen=True)
+class Mistake:
+    hosts: tuple[str, ...]  # none, if it is in the inventory as a whole
+    fault: str  # `cause; remedy`
+
+    def __str__(self) -> str:
+        return f"{_fold(self.hosts) or 'inventory'}: {' '.join(self.fault.split())}"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a value that Ansible could not work out: a broken template, or a locked vault."""
+
+    fault: str
+
+
+@dataclass(frozen=True)
+class _Host:
+    name: str
+    given: Mapping[str, object]
+    values: dict[str, Any]  # those that are right, in their plain form
+
+    @property
+    def address(self) -> IPv4Address | IPv6Address | str:
+        typed = str(self.given.get("ansible_host", self.name)).strip()
+        try:
+            return ip_address(typed)
+        except ValueError:
+            return typed.lower()
+
+
+def is_checked(variable: str) -> bool:
+    """Whether `check` looks at this variable. The others need not be worked out for it."""
+    return variable == "ansible_host" or variable.lower().startswith(("muster_", "muster-"))
+
+
+def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequence[str]]) -> list[Mistake]:
+    """Hosts outside `head` and `compute` are not Muster's, and are left alone."""
+    names = dict.fromkeys(str(name) for group in ("head", "compute") for name in groups.get(group, ()))
+    members = [_Host(name, hosts[name], {}) for name in names]
+    # A mistake in a group's variable shows on each of its hosts, and is listed once.
+    alike: dict[str, list[str]] = defaultdict(list)
+    for host in members:
+        for fault in (*_read_variables(host), *_host_faults(host, host.name in groups.get("head", ()))):
+            alike[fault].append(host.name)
+    return [
+        *_group_mistakes(groups),
+        *(Mistake(tuple(named), fault) for fault, named in alike.items()),
+        *_clashes(members),
+        *_disagreements(members),
+    ]
+
+
+def _group_mistakes(groups: Mapping[str, Sequence[str]]) -> Iterator[Mistake]:
+    heads, compute = groups.get("head", ()), groups.get("compute", ())
+    if not heads:
+        yield Mistake((), "the group head has no host; put the head node in it")
+    if len(heads) > 1:
+        yield Mistake(tuple(heads), "a cluster has one head; keep one of these in the group head")
+    if not compute:
+        yield Mistake((), "the group compute has no host; put the nodes that run jobs in it")
+    if strays := tuple(name for name in groups.get("canary", ()) if name not in compute):
+        yield Mistake(strays, "a canary must run jobs; add it to the group compute, or take it out of canary")
+
+
+def _read_variables(host: _Host) -> Iterator[str]:
+    for name in filter(is_checked, host.given):
+        value = host.given[name]
+        if name != "ansible_host" and name not in VARIABLES:
+            yield f"there is no variable {name}; {suggest(name, VARIABLES)}"
+        elif isinstance(value, Unreadable):
+            yield f"{name}: {value.fault}"
+        elif name in VARIABLES:
+            try:
+                host.values[name] = VARIABLES[name](value)
+            except (Wrong, BadInput) as error:
+                yield from (f"{name}: {fault}" for fault in error.args)
+
+
+def _host_faults(host: _Host, is_head: bool) -> Iterator[str]:
+    if not re.fullmatch(NODE_NAME, host.name):
+        yield "this cannot be a node's name; use up to 63 letters, digits, '.', '-' and '_'"
+
+    boot = host.values.get("muster_boot", "adopted")
+    if boot != "adopted" and is_head:
+        yield f"muster_boot is {boot}, but the head serves the boot; set it for the group compute only"
+    elif boot != "adopted":
+        if "muster_mac" not in host.given:
+            yield f"muster_boot is {boot}, which needs muster_mac; add the MAC of the interface that boots"
+        if boot == "disk" and "muster_disk" not in host.given:
+            yield "muster_boot is disk, which needs muster_disk; name the disk by its serial or wwn"
+
+    address, network = host.address, host.values.get("muster_network")
+    if isinstance(address, str):
+        is_name = re.fullmatch(r"(?![0-9.]*\Z)[\w.-]+", address)
+        if not is_name and isinstance(host.given.get("ansible_host"), str | int | float):
+            yield f"ansible_host: {address!r} is neither an address nor a host name; correct it"
+    elif network and address not in network:
+        yield f"{address} is outside the network {network}; correct ansible_host or muster_network"
+    elif network and network.num_addresses > 2 and address in (network[0], network[-1]):
+        yield f"{address} is reserved in the network {network}; give ansible_host another address"
+
+
+def _grouped(hosts: Sequence[_Host], key: Callable[[_Host], Hashable]) -> dict[Hashable, tuple[str, ...]]:
+    names: dict[Hashable, list[str]] = defaultdict(list)
+    for host in hosts:
+        names[key(host)].append(host.name)
+    return {value: tuple(named) for value, named in names.items() if value is not None}
+
+
+def _clashes(hosts: Sequence[_Host]) -> Iterator[Mistake]:
+    unique: dict[str, Callable[[_Host], Hashable]] = {
+        "name": lambda host: host.name.lower(),
+        "address": lambda host: (
+            None if isinstance(host.given.get("ansible_host"), Unreadable) else host.address
+        ),
+        "MAC": lambda host: host.values.get("muster_mac"),
+    }
+    for what, key in unique.items():
+        for value, names in _grouped(hosts, key).items():
+            if len(names) > 1:
+                yield Mistake(names, f"they share the {what} {value}; give each its own")
+
+
+def _disagreements(hosts: Sequence[_Host]) -> Iterator[Mistake]:
+    # For each thing that must be the same everywhere: its values, and who has each.
+    seen: dict[str, dict[object, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for host in hosts:
+        for name in CLUSTER_WIDE:
+            if name in host.values:
+                seen[name][host.values[name]].append(host.name)
+        for user in host.values.get("muster_users", ()):
+            seen[f"the uid of {user['name']}"][user["uid"]].append(host.name)
+            seen[f"the user with uid {user['uid']}"][user["name"]].append(host.name)
+    for what, values in seen.items():
+        (usual, most), *others = sorted(values.items(), key=lambda item: -len(item[1]))
+        for value, names in others:
+            yield Mistake(
+                tuple(names), f"{what} is {value}, but {usual} on {_fold(most)}; set it once, for all"
+            )
+
+
+def _fold(names: Sequence[str]) -> str:
+    if all(re.fullmatch(NODE_NAME, name) for name in names) and len(names) > 2:
+        return str(NodeSet.fromlist(names))
+    return ",".join(names)

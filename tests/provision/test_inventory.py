@@ -1,0 +1,244 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from controlplane.provision.inventory import check
+from controlplane.provision.inventory_variables import VARIABLES
+
+GROUPS = {"head": ["n0"], "compute": ["n1", "n2", "n3"]}
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA ada@desk"
+RIGHT = {
+    "muster_cluster": "lab",
+    "muster_network": "192.0.2.0/24",
+    "muster_interface": "eth1",
+    "muster_users": [
+        {
+            "name": "ada",
+            "uid": "2001",
+            "admin": "yes",
+            "groups": ["video"],
+            "shell": "/bin/sh",
+            "ssh_keys": [KEY],
+        }
+    ],
+    "muster_admins": ["ada"],
+    "muster_time_zone": "Europe/Berlin",
+    "muster_settings": {"heartbeat": "20s", "lease": "2m", "yacs_port": False},
+    "muster_shared": ["/home"],
+    "muster_image": "compute",
+    "muster_boot": "disk",
+    "muster_mac": "52:54:00:ab:cd:01",
+    "muster_disk": {"only": True},
+    "muster_slots": "8",
+    "muster_memory": "4G",
+    "muster_gpus": 2,
+    "muster_labels": {"rack": "r2"},
+    "muster_comment": "By the window <room 12>",
+    "muster_hours": "Mon-Fri 19:00-07:00, Sat-Sun",
+    "muster_nanny_port": 7622,
+}
+
+
+def mistakes(everyone=None, groups=GROUPS, **own):
+    common = {"muster_network": "192.0.2.0/24", **(everyone or {})}
+    hosts = {
+        f"n{n}": {"ansible_host": f"192.0.2.{n + 1}", **common, **own.get(f"n{n}", {})} for n in range(4)
+    }
+    return [str(mistake) for mistake in check(hosts, groups)]
+
+
+def test_a_host_may_set_every_variable():
+    assert RIGHT.keys() == VARIABLES.keys()
+    assert mistakes(n1=RIGHT) == []
+
+
+def test_the_manual_describes_every_variable():
+    manual = (Path(__file__).parents[2] / "docs/inventory.md").read_text()
+    assert [name for name in VARIABLES if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"muster_slot": 8}, "did you mean muster_slots?"),
+        ({"Muster_Slots": 8}, "did you mean muster_slots?"),
+        ({"muster_slots": 0}, "whole number from 1"),
+        ({"muster_slots": True}, "whole number from 1"),
+        ({"muster_memory": 4096}, "a number and a unit"),
+        ({"muster_mac": 41135085241}, "read as a number; quote it"),
+        ({"muster_mac": "52:54:00:ab:cd"}, "is not a MAC"),
+        ({"muster_mac": "ff:ff:ff:ff:ff:ff"}, "not the MAC of one interface"),
+        ({"muster_boot": "discless"}, "did you mean diskless?"),
+        ({"muster_boot": "diskless"}, "needs muster_mac"),
+        ({"muster_boot": "disk", "muster_mac": "525400abcd01"}, "needs muster_disk"),
+        ({"muster_disk": "/dev/sda"}, "can change from boot to boot"),
+        ({"muster_disk": {"serial": "A", "only": True}}, "exactly one way"),
+        ({"muster_disk": {"only": False}}, "exactly one way"),
+        ({"muster_disk": {"wwn": 0x5000C500A1B2C3D4}}, "wwn: it was read as a number"),
+        ({"muster_labels": {"Memory": "big"}}, "rename the label"),
+        ({"muster_labels": {"cuda": 12.10}}, "label cuda: it was read as a number (12.1); quote it"),
+        ({"muster_labels": {"country": False}}, "read as a boolean"),
+        ({"muster_labels": {"rack": "a", "Rack": "b"}}, "letter case"),
+        ({"muster_gpus": [0, "0"]}, "listed twice"),
+        ({"muster_hours": "Mon-Fry"}, "not a day of the week"),
+        ({"muster_time_zone": "Berlin"}, "not a time zone"),
+        ({"muster_shared": ["data"]}, "start it with /"),
+        ({"muster_shared": "/data"}, "not a list"),
+        ({"muster_settings": {"heartbeet": "1s"}}, "did you mean heartbeat?"),
+        ({"muster_settings": {"lease": "6s"}}, "three times heartbeat"),
+        ({"muster_users": [{"name": "a"}]}, "user a: it has no uid"),
+        ({"muster_users": [{"name": "a", "uid": 7}, {"name": "b", "uid": "7"}]}, "2 users have the uid 7"),
+        ({"muster_users": [{"name": "a", "uid": 7, "ssh_keys": ["~/id.pub"]}]}, "not an SSH public key"),
+        ({"muster_network": "192.0.2.1/24"}, "did you mean 192.0.2.0/24?"),
+        ({"ansible_host": "198.51.100.1"}, "outside the network"),
+        ({"ansible_host": "192.0.2.255"}, "reserved"),
+        ({"ansible_host": "192.0.2.300"}, "neither an address nor a host name"),
+    ],
+)
+def test_a_mistake_names_its_host_and_remedy(variables, said):
+    (line,) = mistakes(n2=variables)
+    assert line.startswith("n2: ")
+    assert said in line
+
+
+def test_every_fault_within_one_value_is_listed():
+    users = [{"name": "a b", "uid": 0, "admn": True}]
+    assert len(mistakes(n1={"muster_users": users, "muster_settings": {"leas": "1m", "retention": 3}})) == 5
+
+
+def test_a_groups_mistake_is_listed_once():
+    assert mistakes({"muster_slot": 1}) == [
+        "n[0-3]: there is no variable muster_slot; did you mean muster_slots?"
+    ]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["52-54-00-AB-CD-02", "5254.00ab.cd02", "525400ABCD02", "52:54:0:ab:cd:2", "525400-abcd02"]
+)
+def test_macs_are_compared_whatever_their_spelling(spelling):
+    (line,) = mistakes(n1={"muster_mac": spelling}, n3={"muster_mac": "52:54:00:ab:cd:02"})
+    assert "n1,n3: they share the MAC 52:54:00:ab:cd:02" in line
+
+
+def test_two_hosts_cannot_have_one_address():
+    (line,) = mistakes(n3={"ansible_host": "192.0.2.2"})
+    assert "n1,n3: they share the address" in line
+
+
+def test_a_user_has_one_uid_everywhere():
+    (line,) = mistakes(
+        {"muster_users": [{"name": "a", "uid": 7}]}, n3={"muster_users": [{"name": "a", "uid": 8}]}
+    )
+    assert line.startswith("n3: the uid of a is 8, but 7 on n[0-2]")
+
+
+@pytest.mark.parametrize(
+    ("groups", "said"),
+    [
+        ({"compute": ["n1"]}, "inventory: the group head has no host"),
+        ({"head": ["n0"]}, "inventory: the group compute has no host"),
+        ({"head": ["n0", "n1"], "compute": ["n2"]}, "n0,n1: a cluster has one head"),
+        ({**GROUPS, "canary": ["n0", "n1"]}, "n0: a canary must run jobs"),
+    ],
+)
+def test_groups_must_describe_a_cluster(groups, said):
+    (line,) = mistakes(groups=groups)
+    assert line.startswith(said)
+
+
+def test_a_node_needs_a_usable_name():
+    (mistake,) = check({"h": {}, "a b": {}}, {"head": ["h"], "compute": ["a b"]})
+    assert str(mistake).startswith("a b: this cannot be a node's name")
+
+
+def test_hosts_outside_the_cluster_are_left_alone():
+    assert mistakes(groups={"head": ["n0"], "compute": ["n1"]}, n3={"ansible_host": "198.51.100.1"}) == []
+
+
+keys = st.sampled_from(["name", "uid", "serial", "lease", "time_zone", "x", 1])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(st.sampled_from([*VARIABLES, "ansible_host"]), values)
+def test_any_value_is_accepted_or_explained_in_single_lines(name, value):
+    assert all(line.startswith("n1") and "\n" not in line for line in mistakes(n1={name: value}))
+
+
+def muster_check(folder, files, *arguments):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    command = [sys.executable, "-m", "controlplane", "inventory", "check", "-i", *arguments]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, input="")
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stdout + done.stderr
+
+
+HOSTS = "[head]\nn0\n[compute]\nn[1:3] muster_slots=4\n"
+
+
+def test_a_folder_with_ini_group_vars_and_templates_is_read(tmp_path):
+    variables = (
+        "muster_network: 192.0.2.0/24\n"
+        'ansible_host: "192.0.2.{{ inventory_hostname[1:] | int + 1 }}"\n'
+        "muster_comment: \"behind {{ hostvars[groups['head'][0]].ansible_host }}\"\n"
+        "muster_settings: {policy: pack, retries: 2, jitter: 0.1, shared: [/home], lease: 1m}\n"
+        'unrelated: "{{ undefined_here }}"\n'
+    )
+    found = muster_check(tmp_path, {"site/hosts": HOSTS, "site/group_vars/all.yml": variables}, "site")
+    assert found == (0, "site is good: the head n0 and 3 nodes\n")
+
+
+def test_the_command_lists_every_mistake(tmp_path):
+    inventory = """
+        head: {hosts: {n0: {}}}
+        compute:
+          hosts:
+            n1: {muster_mac: 52:54:00:12:34:01}
+            n2: {muster_slots: "{{ cores }}"}
+    """
+    status, said = muster_check(tmp_path, {"hosts.yml": inventory}, "hosts.yml")
+    assert status == 2
+    assert "hosts.yml has 2 mistakes" in said
+    assert "n1: muster_mac: the MAC was read as a number" in said
+    assert "n2: muster_slots: 'cores' is undefined" in said
+
+
+def test_vaulted_values_are_checked_when_the_password_is_given(tmp_path):
+    (tmp_path / "password").write_text("sesame\n")
+    encrypt = "ansible.cli.vault encrypt_string --vault-password-file password --name muster_boot dsik"
+    vaulted = subprocess.check_output(
+        [sys.executable, "-m", *encrypt.split()], cwd=tmp_path, text=True, input=""
+    )
+    files = {"hosts": HOSTS, "host_vars/n1.yml": vaulted}
+    assert "give --vault-password-file" in muster_check(tmp_path, files, "hosts")[1]
+    assert (
+        "did you mean disk?" in muster_check(tmp_path, files, "hosts", "--vault-password-file", "password")[1]
+    )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"site/hosts": HOSTS, "site/more.yml": "a: [\n"},
+        {"site/hosts": HOSTS, "site/group_vars/all.yml": "a: [\n"},
+    ],
+    ids=["missing", "one file of two", "group_vars"],
+)
+def test_a_source_that_cannot_be_read_is_an_error(tmp_path, files):
+    status, said = muster_check(tmp_path, files, "site")
+    assert status == 2
+    assert "muster: site: " in said
+    assert all(name in said for name in files if name.endswith(".yml"))
