@@ -154,9 +154,12 @@ class Job(Value, frozen=True):
     env: Variables = {}  # inherited from the submitter
     umask: Annotated[int, Meta(ge=0, le=0o777)] = 0o022
     deliver_logs: bool = True  # `muster run` has shown them already
+    # The client fills in the destinations' nearest folders that exist. Delivery never makes these anew.
+    anchors: tuple[AbsolutePath, ...] = ()
 
     def step(self, name: str) -> Step:
         return next(step for step in self.steps if step.name == name)
 
     def all_inputs(self) -> set[Input]:
-        return {item for step in self.steps for owner in (step, *step.parts) for item in owner.inputs}
+        common = {item for step in self.steps for item in step.inputs}
+        return common | {item for step in self.steps for part in step.parts for item in part.inputs}

@@ -34,6 +34,8 @@ class Profile(Struct, frozen=True):
     comment: str = ""
     hours: str = ""
     has_nanny: bool = True
+    # Changes when the node reboots or loses its state, and with it the memory of what it was given.
+    incarnation: str = ""
 
 
 class Liveness(StrEnum):
@@ -71,3 +73,5 @@ class Node(Struct):
     ban: Ban | None = None
     # Why it is suspect or lost, where that is known.
     trouble: str = ""
+    # The dispatcher that places work here by itself, such as slurm. Muster's scheduler then keeps off.
+    engine: str | None = None

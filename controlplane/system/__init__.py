@@ -1,0 +1,1 @@
+"""What the daemons and the client need from Linux and from Python's packaging."""
