@@ -70,7 +70,7 @@ def sign(authority: Path, public_key: str, name: str) -> str:
 
 
 def is_current(folder: Path, authority_certificate: str, name: str) -> bool:
-    """Whether the folder's certificate is for this name and its own key, from this CA, and not near its end."""
+    """Whether the folder's certificate is for this name and key, from this CA, and not near its end."""
     try:
         certificate = x509.load_pem_x509_certificate((folder / CERTIFICATE).read_bytes())
         certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority_certificate.encode()))

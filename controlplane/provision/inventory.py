@@ -38,7 +38,7 @@ class _Host:
 
     @property
     def address(self) -> IPv4Address | IPv6Address | str:
-        typed = str(self.given.get("ansible_host", self.name)).strip()
+        typed = str(self.values.get("muster_address") or self.given.get("ansible_host", self.name)).strip()
         try:
             return ip_address(typed)
         except ValueError:
@@ -112,7 +112,7 @@ def _host_faults(host: _Host, is_head: bool) -> Iterator[str]:
         if not is_name and isinstance(host.given.get("ansible_host"), str | int | float):
             yield f"ansible_host: {address!r} is neither an address nor a host name; correct it"
     elif network and address not in network:
-        yield f"{address} is outside the network {network}; correct ansible_host or muster_network"
+        yield f"{address} is outside the network {network}; correct one of them, or set muster_address"
     elif network and network.num_addresses > 2 and address in (network[0], network[-1]):
         yield f"{address} is reserved in the network {network}; give ansible_host another address"
 

@@ -8,14 +8,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from ipaddress import IPv4Network, IPv6Network, ip_interface
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.nodes import LABEL_NAME
-from controlplane.model.settings import HeadSettings, parse_settings
-from controlplane.model.units import parse_size
+from controlplane.model.settings import HeadSettings, NannySettings, parse_settings
+from controlplane.model.units import parse_duration, parse_size
 from controlplane.roster.criteria import BUILT_IN_KEYS
 from controlplane.roster.hours import parse_hours
 
@@ -164,6 +164,13 @@ def _network(value: object) -> IPv4Network | IPv6Network:
     return address.network
 
 
+def _address(value: object) -> str:
+    try:
+        return str(ip_address(text(value)))
+    except ValueError:
+        raise Wrong(f"{text(value)!r} is not an address; write it as in 192.0.2.11") from None
+
+
 def _time_zone(value: object) -> str:
     try:
         return ZoneInfo(text(value)).key
@@ -182,8 +189,25 @@ def plain(value: Any) -> Any:
     return next((kind(value) for kind in (bool, int, float) if isinstance(value, kind)), value)
 
 
-def _settings(value: object) -> dict[str, Any]:
+def _site_settings(value: object, ours: Iterable[str]) -> dict[str, Any]:
     settings = {str(key): item for key, item in plain(_mapping(value)).items()}
+    if taken := [key for key in ours if key in settings]:
+        raise Wrong(*(f"{key} is for site.yml to set; remove it" for key in taken))
+    return settings
+
+
+def _node_settings(value: object) -> dict[str, Any]:
+    settings = _site_settings(value, ours=("head_host", "head_port", "host", "identity"))
+
+    def read(setting: Any) -> None:
+        parse_settings(NannySettings, {"head_host": "", **setting})
+
+    _each(("", read, {key: item}) for key, item in settings.items())
+    return settings
+
+
+def _settings(value: object) -> dict[str, Any]:
+    settings = _site_settings(value, ours=("host", "identity", "socket"))
     # One complaint at a time is all that `parse_settings` makes, so ask about each key as well.
     read = partial(parse_settings, HeadSettings)
     if whole := faults(read, settings):
@@ -271,6 +295,14 @@ VARIABLES: dict[str, Reader] = {
     "muster_time_zone": _time_zone,
     "muster_settings": _settings,
     "muster_shared": _list_of(_path),
+    "muster_head_packages": _list_of(
+        _matching(r"[^-\n].*", "a Python package", "give NAME==VERSION or ./FOLDER")
+    ),
+    "muster_time_servers": _list_of(_matching(r"[\w.:-]+", "a host", "give each server's name or address")),
+    "muster_smoke_jobs": text,
+    "muster_smoke_timeout": lambda value: parse_duration(str(value)),
+    "muster_register_timeout": lambda value: parse_duration(str(value)),
+    "muster_address": _address,
     "muster_image": _matching(r"[\w][\w.:@-]{0,127}", "an image's name or id", "see `muster image list`"),
     "muster_boot": _boot,
     "muster_mac": _mac,
@@ -282,6 +314,7 @@ VARIABLES: dict[str, Reader] = {
     "muster_comment": _line,
     "muster_hours": _hours,
     "muster_nanny_port": _whole(0, 65535),
+    "muster_node_settings": _node_settings,
 }
 
 # These describe the cluster, not a host, so hosts that set them must agree.

@@ -1,0 +1,87 @@
+"""What follows from a checked inventory: addresses, and the daemons' settings."""
+
+import socket
+from collections.abc import Mapping, Sequence
+from ipaddress import ip_address
+from typing import Any, TypedDict
+
+from controlplane.model.errors import BadInput
+from controlplane.model.settings import HeadSettings, parse_settings
+from controlplane.provision.files import value_digest
+from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES
+
+Variables = Mapping[str, Any]
+
+# The settings that have an inventory variable of their own.
+HEAD_VARIABLES = {"cluster": "muster_cluster", "time_zone": "muster_time_zone", "shared": "muster_shared"}
+NANNY_VARIABLES = {
+    "port": "muster_nanny_port",
+    **{key: f"muster_{key}" for key in ("slots", "gpus", "labels", "comment", "hours")},
+}
+
+
+class Plan(TypedDict):
+    head: str
+    head_address: str
+    addresses: dict[str, str]
+    head_settings: dict[str, Any]
+    nanny_settings: dict[str, dict[str, Any]]
+    digest: str  # of what site.yml makes of the inventory
+
+
+def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Plan:
+    (head,) = groups["head"]
+    given = {name: hosts[name] for name in (head, *groups["compute"])}
+    values = {
+        name: {key: VARIABLES[key](value) for key, value in variables.items() if key in VARIABLES}
+        for name, variables in given.items()
+    }
+    addresses = {name: _address(name, variables) for name, variables in given.items()}
+    cluster = {key: host[key] for host in values.values() for key in CLUSTER_WIDE if key in host}
+    head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
+    to_head = {"head_host": addresses[head], "head_port": parse_settings(HeadSettings, head_settings).port}
+    nanny_settings = {
+        name: to_head | {"host": addresses[name]} | _nanny_settings(values[name], given[name])
+        for name in groups["compute"]
+    }
+    users = {name: host.get("muster_users") for name, host in values.items()}
+    return Plan(
+        head=head,
+        head_address=addresses[head],
+        addresses=addresses,
+        head_settings=head_settings,
+        nanny_settings=nanny_settings,
+        digest=value_digest([head_settings, nanny_settings, users]),
+    )
+
+
+def _head_settings(values: Variables) -> dict[str, Any]:
+    settings = dict(values.get("muster_settings", {}))
+    settings |= {key: values[name] for key, name in HEAD_VARIABLES.items() if name in values}
+    admins = [user["name"] for user in values.get("muster_users", []) if user.get("admin")]
+    settings["admins"] = sorted({*settings.get("admins", []), *values.get("muster_admins", []), *admins})
+    return settings
+
+
+def _nanny_settings(values: Variables, given: Variables) -> dict[str, Any]:
+    settings = dict(values.get("muster_node_settings", {}))
+    settings |= {key: values[name] for key, name in NANNY_VARIABLES.items() if name in values}
+    if "muster_memory" in given:  # as typed, since the nanny wants the unit
+        settings["memory"] = str(given["muster_memory"])
+    return settings
+
+
+def _address(name: str, variables: Variables) -> str:
+    """A host name is looked up here, once. On its own machine it often stands for loopback."""
+    typed = str(variables.get("muster_address") or variables.get("ansible_host") or name).strip()
+    try:
+        return str(ip_address(typed))
+    except ValueError:
+        remedy = "set muster_address to its address on the cluster's network"
+    try:
+        found = socket.gethostbyname(typed)
+    except (OSError, UnicodeError):
+        raise BadInput(f"{name}: no address is known for {typed}; {remedy}") from None
+    if ip_address(found).is_loopback:
+        raise BadInput(f"{name}: {typed} is {found} here, which other machines cannot reach; {remedy}")
+    return found

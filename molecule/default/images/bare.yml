@@ -1,0 +1,4 @@
+release: bookworm
+packages:
+  - openssh-server
+  - systemd-sysv

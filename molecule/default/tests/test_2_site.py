@@ -1,0 +1,129 @@
+"""site.yml, run again in other circumstances."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from controlplane.lab import power
+from controlplane.lab.commands import wait_until
+from controlplane.lab.layout import find_machine
+
+POLICY = """
+[project]
+name = "last-node"
+version = "1"
+entry-points."muster.policies".last = "last_node:Last"
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+"""
+
+
+@pytest.fixture
+def site(here):
+    def run(*options, status=0, **variables):
+        return here("ansible-playbook", "site.yml", "-e", json.dumps(variables), *options, status=status)
+
+    return run
+
+
+def changed(output):
+    return set(re.findall(r"^(\w+) +: ok=\d+ +changed=[1-9]", output, re.MULTILINE))
+
+
+def nodes(on):
+    return {node["name"]: node for node in json.loads(on("n0").check_output("muster nodes --json"))}
+
+
+def test_check_mode_names_what_would_change_and_changes_nothing(on, site):
+    before = on("n3").file("/etc/muster/nanny.json").content
+    output = site("--check", "--diff", muster_comment="By the window")
+    assert changed(output) == {"n1", "n2", "n3", "n4"}
+    assert '+    "comment": "By the window",' in output
+    assert on("n3").file("/etc/muster/nanny.json").content == before
+
+
+def test_a_failing_smoke_job_says_why_and_leaves_the_other_nodes_untouched(on, site, tmp_path):
+    (tmp_path / "broken.yml").write_text("command: echo the licence has run out >&2; exit 3")
+    output = site(status=2, muster_smoke_jobs=str(tmp_path), muster_comment="New")
+    assert "the licence has run out" in output
+    assert changed(output) == {"n1", "n2"}
+    assert "New" not in on("n3").file("/etc/muster/nanny.json").content_string
+
+
+def test_a_canary_that_stops_answering_leaves_the_other_nodes_untouched(here, tmp_path):
+    # Its ssh works until the first of the roles, which send their modules as Python.
+    ssh = tmp_path / "ssh"
+    ssh.write_text(
+        f'#!/bin/sh\ncase "$*" in *{find_machine("n2").address}*python*) exit 255; esac\nexec ssh "$@"\n'
+    )
+    ssh.chmod(0o755)
+    command = ["ansible-playbook", "site.yml", "-e", "muster_comment=Newer"]
+    output = here(*command, status=4, ANSIBLE_SSH_EXECUTABLE=str(ssh))
+    assert "The smoke job did not run on every canary" in output
+    assert not changed(output) & {"n3", "n4"}
+
+
+def test_a_state_volume_outlives_its_root(on, site):
+    key = on("n3").file("/var/lib/muster/identity/node/key.pem").sha256sum
+    machine = find_machine("n3")
+    power.power_off(machine)
+    power.discard_root(machine)
+    power.power_on(machine)
+    power.wait_for_boot(machine)
+    assert not on("n3").file("/etc/muster").exists
+    assert "Issue a certificate" not in site()
+    assert on("n3").file("/var/lib/muster/identity/node/key.pem").sha256sum == key
+    assert nodes(on)["n3"]["state"] == "up"
+
+
+def test_a_full_cluster_passes_an_unchanged_run_but_lets_no_change_by_untried(on, site):
+    job = on("bo@n0").check_output("muster submit --array 1-50 -- sleep 600")
+    try:
+        wait_until(lambda: all(node["busy"] == 2 for node in nodes(on).values()), "the cluster to fill")
+        assert changed(site()) == set()
+        output = site(status=2, muster_comment="New", muster_smoke_timeout="3s")
+        assert "did not run" in output
+        assert changed(output) == {"n1", "n2"}
+    finally:
+        on("bo@n0").check_output(f"muster cancel {job}")
+
+
+def test_text_in_the_inventory_stays_text(on, site, tmp_path):
+    comment = """<b> "it's" $(id) %n \\n {{ 6 * 7 }} é"""
+    (tmp_path / "text.yml").write_text(f"muster_comment: !unsafe {json.dumps(comment)}")
+    site("--limit=n1", f"--extra-vars=@{tmp_path}/text.yml")
+    assert json.loads(on("n1").file("/etc/muster/nanny.json").content)["comment"] == comment
+
+
+@pytest.mark.long
+def test_a_node_that_cannot_register_is_named_with_its_nannys_words(here, site):
+    rule = "add table ip cut; add chain ip cut out { type filter hook output priority 0; }; "
+    inside = ["nsenter", f"--net={find_machine('n3').namespace}", "nft"]
+    here(*inside, rule + "add rule ip cut out tcp dport 7621 reject")
+    try:
+        output = site(status=2, muster_comment="Cut off", muster_register_timeout="15s")
+    finally:
+        here(*inside, "delete table ip cut")
+    assert re.search(r"fatal: \[n3\]: FAILED!.*has not registered with the head", output, re.DOTALL)
+
+
+@pytest.mark.long
+def test_a_uid_that_is_taken_is_refused(site):
+    output = site(status=2, muster_users=[{"name": "cy", "uid": 2001}])
+    assert "uid 2001 is ada's here" in output
+    assert changed(output) == set()
+
+
+@pytest.mark.long
+def test_a_sites_own_package_comes_and_goes_on_the_head_alone(on, site, tmp_path):
+    (tmp_path / "pyproject.toml").write_text(POLICY)
+    (tmp_path / "last_node.py").write_text("from controlplane.scheduler.policies import Pack as Last")
+    site(muster_head_packages=[str(tmp_path)], muster_settings={"policy": "last"})
+    shutil.rmtree(tmp_path)
+    load = "/opt/muster/bin/python -c 'import last_node'"
+    assert [on(name).run(load).rc for name in ("n0", "n1")] == [0, 1]
+    site()
+    assert on("n0").run(load).rc == 1

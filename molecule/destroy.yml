@@ -1,0 +1,7 @@
+- name: Destroy
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Remove the lab
+      ansible.builtin.command: muster lab down
+      changed_when: true

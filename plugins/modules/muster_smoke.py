@@ -1,0 +1,72 @@
+import pwd
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.muster import RUNTIME_RECORD, acting_as, run_with_muster
+
+DOCUMENTATION = """
+module: muster_smoke
+short_description: Run each smoke job on each node, through the scheduler, as the user nobody
+description:
+  - It runs on the head. A job that fails or does not run is a failure, with one exception.
+  - If these jobs have passed before with this Muster and this subject, a node that is not free is excused.
+author: Muster
+options:
+  nodes:
+    description: The canaries.
+    type: list
+    elements: str
+    required: true
+  files:
+    description: The jobs and their inputs, from the filter muster_smoke_files.
+    type: dict
+    required: true
+  timeout:
+    description: How many seconds the jobs may take, with their wait for a slot.
+    type: float
+    required: true
+  subject:
+    description: A digest of what else is being tried.
+    type: str
+    required: true
+"""
+
+LAST_PASS = Path("/var/lib/muster/smoke-passed")
+
+
+def act(module: AnsibleModule) -> dict[str, Any]:
+    from controlplane.provision.smoke import run_smoke
+
+    from controlplane.provision.files import value_digest
+    from controlplane.provision.smoke_files import unpack_jobs
+
+    nodes, files, timeout = (module.params[key] for key in ("nodes", "files", "timeout"))
+    digest = value_digest([RUNTIME_RECORD.read_text(), module.params["subject"], files])
+    proven = LAST_PASS.exists() and LAST_PASS.read_text() == digest
+    with (
+        acting_as(pwd.getpwnam("nobody")),
+        tempfile.TemporaryDirectory(prefix="muster-smoke-", dir="/var/tmp") as folder,
+    ):
+        unpack_jobs(files, Path(folder))
+        outcome = run_smoke(Path(folder), nodes, timeout, excuse_waiting=proven)
+    if outcome.failures:
+        LAST_PASS.unlink(missing_ok=True)
+        module.fail_json(
+            "\n\n".join([*outcome.failures, "The run ends here, so the other nodes are untouched."])
+        )
+    LAST_PASS.write_text(digest)
+    for line in outcome.excused:
+        module.warn(f"{line}; it has passed before, and nothing has changed since")
+    return {"passed": outcome.passed}
+
+
+if __name__ == "__main__":
+    run_with_muster(
+        act,
+        nodes={"type": "list", "elements": "str", "required": True},
+        files={"type": "dict", "required": True},
+        timeout={"type": "float", "required": True},
+        subject={"type": "str", "required": True},
+    )

@@ -1,0 +1,1 @@
+muster_head_settings: "{{ muster_plan.head_settings }}"

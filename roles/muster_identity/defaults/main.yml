@@ -1,0 +1,1 @@
+muster_identity_head: "{{ muster_plan.head }}"

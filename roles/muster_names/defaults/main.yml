@@ -1,0 +1,1 @@
+muster_names_addresses: "{{ muster_plan.addresses }}"

@@ -1,0 +1,1 @@
+muster_nanny_settings: "{{ muster_plan.nanny_settings[inventory_hostname] }}"
