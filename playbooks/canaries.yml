@@ -3,20 +3,14 @@
   hosts: compute
   gather_facts: false
   tasks:
+    # If the head does not answer, every node drops out with this one task.
     - name: Ask the head which nodes are free  # noqa: run-once[task]
       muster_nodes:
       delegate_to: "{{ muster_plan.head }}"
       become: true
-      ignore_unreachable: true
       run_once: true
       register: muster_known
       when: not ansible_check_mode  # there may be no head yet
-
-    - name: Go no further without the head  # noqa: run-once[task]
-      ansible.builtin.fail:
-        msg: The head {{ muster_plan.head }} cannot be reached, so the nodes are untouched.
-      run_once: true
-      when: muster_known is unreachable
 
     - name: See which nodes answer
       ansible.builtin.raw: "true"
