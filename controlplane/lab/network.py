@@ -1,5 +1,6 @@
 """The lab's switch and cables. Nothing here touches this machine's own network, and no route leads out."""
 
+import json
 import os
 import signal
 from contextlib import suppress
@@ -67,7 +68,7 @@ def _ip(namespace: Path, *commands: str) -> None:
 
 
 def _has_port(name: str) -> bool:
-    return f" {name}:" in run(*inside(SWITCH), "cat", "/proc/net/dev")
+    return any(link["ifname"] == name for link in json.loads(run(*inside(SWITCH), "ip", "-json", "link")))
 
 
 def _kill_members(namespace: Path) -> bool:

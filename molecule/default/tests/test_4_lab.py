@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from controlplane.lab import power
 from controlplane.lab.commands import wait_until
 from controlplane.lab.layout import INVENTORY, LAB, NETWORK, SWITCH, machines
 from controlplane.lab.network import inside
@@ -51,6 +52,12 @@ def test_a_wrong_host_key_is_refused(here, tmp_path):
     known = (LAB / "ssh/known_hosts").read_text().splitlines()
     (tmp_path / "known").write_text(f"{known[1].split()[0]} {known[2].split(maxsplit=1)[1]}\n")
     assert "Host key verification failed" in here(*ssh, "n1", "true", status=255)
+
+
+def test_up_again_starts_only_what_is_off(here):
+    power.power_off(machines()[2])
+    assert "Starting n2\n" in here("muster", "lab", "up")
+    assert here("muster", "lab", "ssh", "bo@n2", "whoami") == "bo\n"
 
 
 def test_down_leaves_nothing(here):
