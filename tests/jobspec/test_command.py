@@ -182,7 +182,7 @@ def test_tasks_inherit_only_what_is_true_on_another_host(desk):
 
 
 def test_a_command_is_read_without_the_slow_imports():
-    code = "import sys, controlplane.jobspec as j; j.command_job(['true'], {'in_place': True}); print(*sys.modules)"
+    code = "import sys, controlplane.jobspec as j; j.command_job(['true']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"yaml", "pyexpat", "importlib.metadata"} & set(loaded)
 
