@@ -45,6 +45,10 @@ def power_on(machine: Machine) -> None:
         *(machine.volume / path for path in PERSISTENT),
     ):
         folder.mkdir(parents=True, exist_ok=True)
+    (disk / "changes/etc/muster").mkdir(parents=True, exist_ok=True)
+    (disk / "changes/etc/muster/image").write_text(
+        f"{machine.image}\n"
+    )  # an image cannot hold its own digest
     network.plug(machine)
     _cgroup(machine).mkdir(parents=True)
     for parent in (_cgroups(), _cgroup(machine).parent):  # hand down the controllers that this machine has

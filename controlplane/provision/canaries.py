@@ -28,7 +28,9 @@ def choose_canaries(
     def obstacles(name: str) -> tuple[bool, bool]:
         if not (view := views.get(name)):
             return bool(plan["nanny_settings"][name].get("hours")), False
-        held = bool(view["drains"] or view["ban"]) or (view["state"] == "up" and not view["available"])
+        held = bool(view["drains"] or view["blacklisted"]) or (
+            view["state"] == "up" and not view["available"]
+        )
         return held, view["busy"] >= view["slots"]
 
     def preference(name: str) -> tuple[bool, bool]:

@@ -22,8 +22,6 @@ options:
     default: 0
 """
 
-NOTABLE_SKEW = 10
-
 
 def act(module: AnsibleModule) -> dict[str, Any]:
     import msgspec
@@ -39,10 +37,8 @@ def act(module: AnsibleModule) -> dict[str, Any]:
             break
         time.sleep(0.2)
     for node in nodes:
-        if node.name in expected and abs(node.skew or 0) > NOTABLE_SKEW:
-            module.warn(
-                f"the clock of {node.name} is {abs(node.skew):.0f} s from the head's; install chrony there"
-            )
+        if node.name in expected and node.name in present and node.drains:
+            module.warn(f"{node.name} has registered, but takes no work: {node.obstacle}")
     return {"nodes": msgspec.to_builtins(nodes), "missing": missing, "time": time.time()}
 
 

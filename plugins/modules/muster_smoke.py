@@ -58,7 +58,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
         )
     LAST_PASS.write_text(digest)
     for line in outcome.excused:
-        module.warn(f"{line}; it has passed before, and nothing has changed since")
+        module.warn(f"{line} It has passed before, and nothing has changed since.")
     return {"passed": outcome.passed}
 
 

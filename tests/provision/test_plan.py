@@ -21,7 +21,7 @@ def view(name, **differences):
         "slots": 2,
         "busy": 0,
         "drains": [],
-        "ban": None,
+        "blacklisted": False,
     } | differences
 
 

@@ -81,7 +81,9 @@ def test_site_yml_lists_every_mistake_before_it_connects(site):
 
 
 def test_site_yml_goes_no_further_than_a_head_that_does_not_answer(site):
-    output, connected = run_site(site, "{head: {hosts: {127.0.0.10: }}, compute: {hosts: {127.0.0.11: , 127.0.0.12: }}}")
+    output, connected = run_site(
+        site, "{head: {hosts: {127.0.0.10: }}, compute: {hosts: {127.0.0.11: , 127.0.0.12: }}}"
+    )
     assert connected
     assert "UNREACHABLE" in output
     assert "See which nodes answer" not in output

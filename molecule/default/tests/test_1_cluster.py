@@ -16,6 +16,7 @@ NODES = ["n1", "n2", "n3", "n4"]
 def test_every_node_has_registered_with_two_slots(on):
     nodes = json.loads(on("bo@n0").check_output("muster nodes --json"))
     assert {node["name"]: (node["state"], node["slots"]) for node in nodes} == dict.fromkeys(NODES, ("up", 2))
+    assert [node["image"] for node in nodes] == [find_machine(name).image for name in NODES]
 
 
 @pytest.mark.parametrize("name", ["n0", *NODES])
@@ -85,6 +86,14 @@ def test_a_task_outlives_a_restart_of_both_daemons(on, name):
     mark.with_suffix(".go").touch()
     bo.check_output(f"muster wait {job} --timeout 1m")
     assert mark.read_text() == "started\n"
+
+
+@pytest.mark.parametrize("name", ["n1", "n4"], ids=["Debian 13", "Debian 12"])
+def test_a_task_has_a_cgroup_beside_the_nannys(on, name):
+    output = on("bo@n0").check_output(f"muster run --require name={name} -- grep ^0:: /proc/self/cgroup")
+    unit, own = output.split("/")[-2:]
+    assert unit == "muster-nanny.service"
+    assert own != "nanny"
 
 
 def test_a_node_comes_back_by_itself_after_a_power_cut(on):
