@@ -101,6 +101,8 @@ def at(place: str) -> Iterator[None]:
         raise
     except BadInput as error:
         raise Misread(place, str(error)) from None
+    except UnicodeEncodeError as error:
+        raise Misread(place, f"this locale cannot name {error.object!a}; use one with UTF-8") from None
     except OSError as error:
         raise Misread(
             place, f"{error.filename}: {error.strerror}; check the path and its permissions"

@@ -18,7 +18,9 @@ def parse(source: Source) -> Typed:
         return _Builder(source, yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        remedy = "check the indentation (spaces, not tabs), and quote text that has any of : * & % @ { ["
+        remedy = (
+            "use plain spaces, not tabs or no-break spaces, and quote text that has any of : * & % @ ` { ["
+        )
         fault = " ".join(filter(None, (error.problem, error.context)))
         raise Misread(f"{source.name}:{line}", f"this is not YAML: {fault}; {remedy}") from None
     except yaml.reader.ReaderError as error:

@@ -186,6 +186,7 @@ def test_an_error_gives_the_file_line_and_remedy(desk, line, said):
 
 def test_a_script_needs_its_interpreter_and_a_shared_folder(desk):
     assert "add #!/bin/bash" in desk.refusal("job.sh", "#SBATCH -c 2\ntrue")
+    assert "carriage return" in desk.refusal("job.sh", script("-c 2").replace("\n", "\r"))
     assert "work under /pool" in desk.refusal("job.sh", script(), site=Site(shared=("/pool",)))
 
 

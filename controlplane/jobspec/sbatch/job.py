@@ -37,6 +37,8 @@ def read(source: Source, context: Context, options: Options) -> Reading:
     text = source.text()
     if not text.startswith("#!"):
         raise Misread(f"{source.name}:1", "a batch script must start with #! and its shell; add #!/bin/bash")
+    if "\r" in text.partition("\n")[0]:
+        raise Misread(f"{source.name}:1", "the lines end with a bare carriage return; save them with LF")
     if "\0" in text:
         raise Misread(source.name, "a batch script cannot hold a NUL character; keep binary data in a file")
     script = _Script(source.name, text, context)
@@ -220,8 +222,7 @@ class _Script:
             "SLURM_LOCALID": 0,
             "SLURM_NODEID": 0,
             # Seeing these variables, Open MPI would start its ranks with srun.
-            "OMPI_MCA_ras": "^slurm",
-            "PRTE_MCA_ras": "^slurm",
+            **dict.fromkeys(("OMPI_MCA_ras", "OMPI_MCA_plm", "PRTE_MCA_ras", "PRTE_MCA_plm"), "^slurm"),
         }
         # Slurm sets each of these only if it was asked for.
         asked = self.directives.keys()
