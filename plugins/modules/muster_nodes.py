@@ -25,6 +25,7 @@ options:
 
 def act(module: AnsibleModule) -> dict[str, Any]:
     import msgspec
+
     from controlplane.client import Client
 
     client, expected = Client(), module.params["expect"]

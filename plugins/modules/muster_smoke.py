@@ -37,9 +37,8 @@ LAST_PASS = Path("/var/lib/muster/smoke-passed")
 
 
 def act(module: AnsibleModule) -> dict[str, Any]:
-    from controlplane.provision.smoke import run_smoke
-
     from controlplane.provision.files import value_digest
+    from controlplane.provision.smoke import run_smoke
     from controlplane.provision.smoke_files import unpack_jobs
 
     nodes, files, timeout = (module.params[key] for key in ("nodes", "files", "timeout"))
