@@ -57,10 +57,10 @@ def test_every_file_goes_to_one_task_and_a_short_share_is_reported(desk, files, 
 def test_the_default_of_100_files_is_kept_and_said(desk):
     desk.touch(*(f"{n:03}.dat" for n in range(101)))
     capped = desk.read("job.xml", job('<input URL="file:./*.dat"/>'))
-    assert len(capped.job.all_inputs()) == 100
+    assert len(capped.job.steps[0].task_inputs(0)) == 100
     assert "job.xml:3: only the first 100 of 101 files" in capped.notices[0]
     whole = desk.read("job.xml", job('<input URL="file:./*.dat" nFiles="all"/>'))
-    assert (len(whole.job.all_inputs()), whole.notices) == (101, [])
+    assert (len(whole.job.steps[0].task_inputs(0)), whole.notices) == (101, [])
 
 
 def test_a_filelist_is_read_as_people_and_sums_write_them(desk):
