@@ -138,6 +138,9 @@ class Step(Value, frozen=True):
     def task_inputs(self, position: int) -> tuple[Input, ...]:
         return self.part(position).inputs + self.inputs
 
+    def all_inputs(self) -> set[Input]:
+        return {*self.inputs, *(item for part in self.parts for item in part.inputs)}
+
 
 class Dependency(Value, frozen=True):
     job: Natural
@@ -159,7 +162,3 @@ class Job(Value, frozen=True):
 
     def step(self, name: str) -> Step:
         return next(step for step in self.steps if step.name == name)
-
-    def all_inputs(self) -> set[Input]:
-        common = {item for step in self.steps for item in step.inputs}
-        return common | {item for step in self.steps for part in step.parts for item in part.inputs}

@@ -51,6 +51,7 @@ class Drain(Struct, frozen=True):
     reason: str
     at: float
     move: bool = False  # checkpointed tasks leave at their next checkpoint
+    by: str = ""  # the admin, where a person asked for it
 
 
 class Ban(Struct, frozen=True):

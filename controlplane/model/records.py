@@ -53,9 +53,11 @@ class Attempt(Struct, omit_defaults=True):
     nodes: tuple[str, ...]  # none while another engine has yet to place it
     started_at: float
     restartable: bool  # whether it freezes when its node's lease ends
+    incarnations: dict[str, str] = {}  # of its nodes, when it was given to them
     gpus: dict[str, tuple[str, ...]] = {}
     stop: Outcome | None = None  # asked for
     stalled: bool = False
+    warning: str = ""  # while it runs
     resumed_from: int | None = None  # the generation of a checkpoint
     saved_at: float | None = None  # of its latest checkpoint
     finished_at: float | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -11,10 +11,8 @@ from msgspec import Meta, Struct
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.jobs import AbsolutePath
 from controlplane.model.nodes import NODE_NAME
-from controlplane.model.site import Site
+from controlplane.model.site import HEAD_SOCKET, Site
 from controlplane.model.units import parse_duration, parse_size
-
-SOCKET = "/run/muster/head.sock"
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Count = Annotated[int, Meta(ge=1)]
@@ -47,7 +45,7 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     cluster: str = "muster"
     state: str = "/var/lib/muster/head"
     identity: str = "/var/lib/muster/identity/head"
-    socket: str = SOCKET
+    socket: str = HEAD_SOCKET
     host: str = "127.0.0.1"
     port: Port = 7621
     admins: tuple[str, ...] = ()
@@ -62,6 +60,7 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
 
     readers: tuple[str, ...] = Site().readers
     dispatcher: str = Site().dispatcher
+    dispatchers: tuple[str, ...] = ()
     shared: tuple[AbsolutePath, ...] = ()
     in_place: bool = False
 
@@ -97,8 +96,10 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     yacs_max_tasks: Count = 10_000
 
     def __post_init__(self) -> None:
-        if self.lease < 3 * self.heartbeat:
-            raise ValueError("lease must be at least three times heartbeat, or one late heartbeat ends it")
+        if self.lease < 2 * self.heartbeat:
+            raise ValueError("lease must be at least twice heartbeat, or one late heartbeat ends it")
+        if self.planned_lease < self.lease:
+            raise ValueError("planned_lease must not be shorter than lease")
         if self.default_time and self.max_time and self.default_time > self.max_time:
             raise ValueError("default_time must not exceed max_time")
         try:
@@ -145,6 +146,8 @@ def parse_settings(kind: type[Settings], typed: Mapping[str, Any]) -> Settings:
         # YAML reads a bare `off` as false.
         if fields[key].default is None and str(value).lower() in ("off", "false", "none"):
             continue
+        if isinstance(value, str) and get_origin(fields[key].type) is tuple:
+            value = [item.strip() for item in value.split(",") if item.strip()]
         parse = _PARSERS.get(fields[key].type)
         try:
             values[key] = parse(str(value)) if parse else value

@@ -4,6 +4,8 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
+HEAD_SOCKET = "/run/muster/head.sock"
+
 
 class Site(Struct, frozen=True):
     readers: tuple[str, ...] = ("yaml", "sums", "sbatch")

@@ -98,6 +98,10 @@ class Roster:
             else self._become(node, Liveness.SUSPECT, trouble, now)
         )
 
+    def on_leave(self, name: str, now: Now) -> list[RosterEffect]:
+        """It has been told to. From then on its own reports say so."""
+        return self._become(self.nodes[name], Liveness.LEAVING, "", now)
+
     def on_sign_off(self, name: str, now: Now) -> list[RosterEffect]:
         return self._become(self.nodes[name], Liveness.LEFT, "", now)
 
@@ -233,6 +237,10 @@ class Roster:
             if node.profile.hours
             else math.inf
         )
+
+    def long_leases_over(self, now: Now) -> bool:
+        latest = now.steady + self._settings.lease + self._margin
+        return all(pulse.frozen_by <= latest for pulse in self.pulses.values())
 
     def frozen_for(self, name: str, now: Now) -> float | None:
         """For how long a lost node's restartable tasks have surely been frozen."""

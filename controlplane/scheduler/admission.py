@@ -1,6 +1,5 @@
 """What a job must meet to be accepted, and the record that it starts with."""
 
-from pathlib import PurePosixPath
 from string import Template
 
 from controlplane.model.errors import BadInput
@@ -43,16 +42,15 @@ def _malformed(step: Step, earlier: set[str]) -> str | None:
         return "has no command"
     if step.array and step.parts:
         return "is both an array and split into parts"
-    spans = sorted(step.array, key=lambda span: span.first)
-    if any(span.first > span.last for span in spans):
+    if any(span.first > span.last for span in step.array):
         return "has an array range that runs backwards"
     if step.ranks and step.ranks > step.slots:
         return "has more ranks than slots"
     if len(step.inputs) + max((len(part.inputs) for part in step.parts), default=0) > MAX_TASK_INPUTS:
         return f"has a task with more than {MAX_TASK_INPUTS:,} inputs; give their folder instead"
-    names = [item.name for item in step.inputs] + [item.name for part in step.parts for item in part.inputs]
+    names = [item.name for item in step.all_inputs()]
     for name in [*names, *step.checkpoint, *(output.pattern for output in step.outputs or ())]:
-        if not step.in_place and (name.startswith("/") or ".." in PurePosixPath(name).parts or not name):
+        if not step.in_place and (name.startswith("/") or ".." in name.split("/") or not name):
             return f"names {name!r}, which is outside the task's directory"
     templates = [step.to, step.stdin, step.stdout, step.stderr, *step.variables.values()]
     templates += [text for output in step.outputs or () for text in (output.pattern, output.to)]

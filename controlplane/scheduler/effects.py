@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controlplane.model.records import JobRecord, TaskRecord, Usage
+from controlplane.model.records import Ending, JobRecord, TaskRecord, Usage
 from controlplane.scheduler.work import LiveTask
 
 
@@ -13,9 +13,8 @@ class Save:
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """The task's latest attempt."""
-
     task: LiveTask
+    attempt: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +27,7 @@ class Steer:
 @dataclass(frozen=True, slots=True)
 class Deliver:
     task: LiveTask
+    ending: Ending
 
 
 @dataclass(frozen=True, slots=True)

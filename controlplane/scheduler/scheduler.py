@@ -131,8 +131,8 @@ class Scheduler:
         task.step.tasks[task.record.position] = task
         if task.record.open_attempt:
             self._occupy(task, now)
-        elif task.record.delivering:
-            self._effects.append(Deliver(task))
+        elif task.record.delivering and task.attempt.ending:
+            self._effects.append(Deliver(task, task.attempt.ending))
         else:
             self.placer.queue.add(task.step, task)
 
@@ -160,10 +160,10 @@ class Scheduler:
             task.attempt.stop = outcome
             self._effects += [Save(task.record), Steer(task)]
 
-    def on_stalled(self, task: LiveTask, stalled: bool) -> None:
-        if stalled != task.attempt.stalled:
-            task.attempt.stalled = stalled
-            task.step.record.stalled += 1 if stalled else -1
+    def on_progress(self, task: LiveTask, stalled: bool, warning: str) -> None:
+        if (stalled, warning) != (task.attempt.stalled, task.attempt.warning):
+            task.step.record.stalled += stalled - task.attempt.stalled
+            task.attempt.stalled, task.attempt.warning = stalled, warning
             self._save(task)
 
     def on_resumed(self, task: LiveTask, generation: int) -> None:
@@ -196,7 +196,7 @@ class Scheduler:
     ) -> None:
         """`falls_back`: its checkpoint may have been bad, and there is an earlier one to try."""
         attempt, record = task.attempt, task.record
-        self.on_stalled(task, False)
+        self.on_progress(task, False, "")
         self._vacate(task, now)
         attempt.ending, attempt.finished_at = ending, max(attempt.started_at, now - ending.ago)
         if silent_node:
@@ -216,7 +216,7 @@ class Scheduler:
         record.delivering = True
         task.become(State.RUNNING)
         self._save(task)
-        self._effects.append(Deliver(task))
+        self._effects.append(Deliver(task, ending))
 
     def on_delivered(self, task: LiveTask, notes: Sequence[str], failure: str | None, now: float) -> None:
         record, ending = task.record, task.attempt.ending
@@ -248,7 +248,7 @@ class Scheduler:
                 if task.record.state.final:
                     self._reopen(job)
                 elif not task.record.delivering:
-                    task.record.retries_used -= 1
+                    task.record.retries_used = max(0, task.record.retries_used - 1)
                     task.record.failed_on = task.record.failed_on[:-1]
                 attempt.ending = attempt.finished_at = task.record.finished_at = None
                 task.record.delivering, task.record.undelivered, task.record.reason = False, False, ""
@@ -275,6 +275,7 @@ class Scheduler:
         attempt = Attempt(
             id=f"{record.job}.{task.name}.{self._serial:x}",
             nodes=tuple(node.name for node in nodes),
+            incarnations={node.name: node.profile.incarnation for node in nodes},
             started_at=now,
             restartable=record.retries_used < retries.allowed(step.spec, self._settings.retries),
         )
@@ -282,7 +283,7 @@ class Scheduler:
             attempt.gpus = {node.name: tuple(self.floor.free_gpus(node)[: step.spec.gpus]) for node in nodes}
         record.attempts.append(attempt)
         self._run(task, now)
-        self._effects.append(Start(task))
+        self._effects.append(Start(task, attempt.id))
 
     def _run(self, task: LiveTask, now: float) -> None:
         self._occupy(task, now)

@@ -1,0 +1,200 @@
+"""Submitting jobs."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from controlplane.cli.following import print_logs, report_end
+from controlplane.cli.output import json_option, notice, print_json, print_table
+from controlplane.client import Client
+from controlplane.jobspec import Context, Reading, command_job, read_job
+from controlplane.model.errors import BadInput, Unreachable
+from controlplane.model.jobs import Input, Job
+from controlplane.model.records import Outcome, State
+from controlplane.model.site import Site
+from controlplane.model.views import JobView
+
+MAX_DRY_RUN = 100_000
+
+_OPTIONS = [
+    click.option("--name", help="What `muster queue` calls it."),
+    click.option("--array", metavar="1-100", help="One task for each index. Add %N for at most N at once."),
+    click.option("--slots", metavar="N", help="Cores on each node."),
+    click.option("--nodes", metavar="N", help="Nodes at once, for MPI."),
+    click.option(
+        "--ranks", metavar="N", help="MPI processes on each node, which share its slots as threads."
+    ),
+    click.option("--memory", metavar="SIZE", help="On each node, such as 4G."),
+    click.option("--time", metavar="DURATION", help="The limit for each task, such as 2h."),
+    click.option("--gpus", metavar="N", help="On each node."),
+    click.option("--priority", metavar="N", help="Of your own jobs, the highest goes first."),
+    click.option("--require", multiple=True, metavar="CRITERION", help="Of a node, such as 'cpus>=16'."),
+    click.option(
+        "--input", "inputs", multiple=True, metavar="PATH", help="A file, folder, glob or catalog:NAME."
+    ),
+    click.option("--files-per-task", metavar="N", help="Split the inputs over tasks."),
+    click.option(
+        "--common-input", "common_inputs", multiple=True, metavar="PATH", help="For every such task."
+    ),
+    click.option("--output", "outputs", multiple=True, metavar="GLOB", help="What comes back. Default: all."),
+    click.option("--to", metavar="DIR", help="Where it goes. Default: muster-JOB/TASK/."),
+    click.option("--in-place", is_flag=True, help="Run in this folder, which the nodes share."),
+    click.option("--after", multiple=True, metavar="JOB", help="Start once that job has succeeded."),
+    click.option("--retries", metavar="N", help="Run a task again this often, however it failed."),
+    click.option("--stall-after", metavar="DURATION", help="Restart a task that uses no CPU for this long."),
+    click.option(
+        "--checkpoint", multiple=True, metavar="FILE", help="What to resume from. The first is watched."
+    ),
+    click.option(
+        "--checkpoint-gap", metavar="DURATION", help="Restart a task that writes none for this long."
+    ),
+    click.option(
+        "--checkpoint-settle", metavar="DURATION", help="How long it lies still before it is taken."
+    ),
+    click.option("--env", multiple=True, metavar="K=V", help="Set a variable."),
+    click.option("--clean-env", is_flag=True, help="Leave your environment behind."),
+    click.option("--dispatcher", metavar="NAME", help="nanny, ssh or slurm. Default: the site's."),
+]
+
+
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+class SplitAtDashes(click.Command):
+    """Click drops the `--`, and here it tells a command from a job file."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = args[split + 1 :]
+        return rest
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@job_options
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+def run(command: Sequence[str], **options: Any) -> None:
+    """Run a command on the cluster, show its output, and exit with its status.
+
+    Ctrl-C cancels it.
+    """
+    client = Client()
+    reading = command_job(command, _given(options), _context(client, {}))
+    job = _submit(client, Reading(replace(reading.job, deliver_logs=False), reading.notices))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        print_logs(
+            client.logs(job, follow=True, all_attempts=True), whole_lines=reading.job.steps[0].size > 1
+        )
+        view = client.wait(job, tasks=1000)
+    except (KeyboardInterrupt, BrokenPipeError):
+        client.cancel(job)
+        notice(f"job {job} is cancelled")
+        sys.exit(128 + signal.SIGINT)
+    report_end(view)
+    sys.exit(_exit_status(view))
+
+
+@click.command(cls=SplitAtDashes)
+@job_options
+@click.option("--entities", multiple=True, metavar="a=1,b=2", help="Fill in a SUMS template.")
+@click.option("--dry-run", is_flag=True, help="Show the tasks, and submit nothing.")
+@json_option
+@click.argument("words", nargs=-1, metavar="FILE | -- COMMAND...")
+def submit(
+    words: Sequence[str],
+    command: Sequence[str],
+    entities: Sequence[str],
+    dry_run: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Queue a command or a job file (YAML, sbatch or SUMS), and print the job's id."""
+    client, given = Client(), _given(options)
+    context = _context(client, _entities(entities))
+    if not words:
+        reading = command_job(command, given, context)
+    elif not Path(words[0]).exists():
+        raise BadInput(f"there is no job file {words[0]!r}; to run it as a command, put -- before it")
+    else:
+        arguments = [*words[1:], *command]
+        reading = read_job(words[0], context, given | ({"command": arguments} if arguments else {}))
+    if dry_run or reading.dry_run:
+        for text in reading.notices:
+            notice(text)
+        _print_tasks(reading.job, as_json)
+    elif as_json:
+        print_json({"id": _submit(client, reading)})
+    else:
+        click.echo(_submit(client, reading))
+
+
+def _given(options: dict[str, Any]) -> dict[str, object]:
+    return {key: value for key, value in options.items() if value not in (None, False, ())}
+
+
+def _context(client: Client, entities: dict[str, str]) -> Context:
+    site = Site()
+    # With the head down, a mistake in the job is still worth hearing of. Submitting it fails next.
+    with suppress(Unreachable):
+        site = client.site()
+    return Context(site=site, entities=entities, entry=client.catalog_entry, find=client.catalog_find)
+
+
+def _entities(typed: Sequence[str]) -> dict[str, str]:
+    pairs = [pair for text in typed for pair in text.split(",") if pair.strip()]
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise BadInput(f"--entities: {wrong[0]!r} is not NAME=VALUE")
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _submit(client: Client, reading: Reading) -> int:
+    accepted = client.submit(reading.job)
+    for text in (*reading.notices, *accepted.notices):
+        notice(text)
+    return accepted.id
+
+
+def _exit_status(view: JobView) -> int:
+    if view.state is State.SUCCEEDED:
+        return 0
+    last = [task.attempts[-1] for task in view.tasks or () if task.attempts]
+    return next(
+        (end.exit_code for end in last if end.exit_code and end.outcome in (Outcome.FAILED, Outcome.KILLED)),
+        1,
+    )
+
+
+def _print_tasks(job: Job, as_json: bool) -> None:
+    def paths(inputs: Sequence[Input]) -> list[str]:
+        return [item.path or f"{item.copies[0].node}:{item.copies[0].path}" for item in inputs]
+
+    tasks = [
+        {
+            "name": step.task_name(position),
+            "inputs": paths(step.part(position).inputs if step.parts else step.inputs),
+            "common_inputs": paths(step.inputs if step.parts else ()),
+            "after": step.after,
+        }
+        for step in job.steps
+        for position in range(min(step.size, MAX_DRY_RUN))
+    ]
+    if more := sum(step.size for step in job.steps) - len(tasks):
+        notice(f"{more:,} more tasks are not listed")
+    if as_json:
+        print_json({"tasks": tasks})
+    else:
+        rows = [
+            (task["name"], " ".join(task["after"]), " ".join([*task["inputs"], *task["common_inputs"]]))
+            for task in tasks
+        ]
+        print_table(["task", "after", "inputs"], rows)

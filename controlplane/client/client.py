@@ -1,0 +1,178 @@
+"""All that can be asked of the head."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from http.client import HTTPResponse
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from controlplane.client.transport import default_socket, request
+from controlplane.model.catalog import Entry
+from controlplane.model.errors import BadInput, Unreachable
+from controlplane.model.jobs import Job
+from controlplane.model.nodes import Ban
+from controlplane.model.site import Site
+from controlplane.model.views import Accepted, JobView, LogChunk, NodeAction, NodeView
+
+Value = TypeVar("Value")
+RECONNECT_EVERY = 0.25
+
+
+class Client:
+    """Every method raises a MusterError with a sentence that can be shown as it is."""
+
+    def __init__(self, socket: Path | None = None) -> None:
+        self.socket = socket or default_socket()
+
+    def ask(self, kind: type[Value], method: str, path: str, body: object = None, **query: object) -> Value:
+        try:
+            encoded = None if body is None else msgspec.json.encode(body)
+            with request(self.socket, method, path, query, encoded) as response:
+                return msgspec.json.decode(response.read(), type=kind)
+        except UnicodeEncodeError as error:
+            raise BadInput(f"{os.fsencode(error.object)[:200]!r} is not UTF-8 text") from None
+
+    # Jobs
+
+    def site(self) -> Site:
+        return self.ask(Site, "GET", "/site")
+
+    def submit(self, job: Job) -> Accepted:
+        """Returns once the job, with a snapshot of its inputs, is stored."""
+        from controlplane.client.snapshot import anchors, fix_inputs  # most commands do without it
+
+        job = msgspec.structs.replace(job, anchors=anchors(job))
+        if not any(step.all_inputs() for step in job.steps):
+            return self.ask(Accepted, "POST", "/jobs", job)
+        uploads = f"/uploads/{os.urandom(16).hex()}"
+
+        def upload(bundle: Iterable[bytes]) -> str:
+            with request(self.socket, "POST", f"{uploads}/bundles", {}, bundle) as response:
+                return msgspec.json.decode(response.read(), type=str)
+
+        return self.ask(Accepted, "POST", f"{uploads}/job", fix_inputs(job, self.site(), upload))
+
+    def show(self, job: int, tasks: int | None = None) -> JobView:
+        """With at most this many of its tasks."""
+        return self.ask(JobView, "GET", f"/jobs/{job}", tasks=tasks)
+
+    def queue(self, finished: bool = False) -> list[JobView]:
+        return self.ask(list[JobView], "GET", "/jobs", all=finished)
+
+    def wait(self, job: int, timeout: float | None = None, tasks: int | None = None) -> JobView:
+        """The job once it is over, or as it is at the timeout. This outlasts a restart of the head."""
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        view = self.show(job, tasks=0)
+        while not view.state.final and (left := end - time.monotonic()) > 0:
+            try:
+                view = self.ask(JobView, "GET", f"/jobs/{job}", tasks=0, wait=f"{min(left, 30):.3f}")
+            except Unreachable:
+                time.sleep(RECONNECT_EVERY)
+        return view if tasks == 0 else self.show(job, tasks)
+
+    def logs(
+        self, job: int, task: str | None = None, follow: bool = False, all_attempts: bool = False
+    ) -> Iterator[LogChunk]:
+        """Following ends with the job, and outlasts a restart of the head."""
+        given: dict[tuple[str, str], int] = {}
+        connected = False
+        while True:
+            try:
+                query = {"task": task, "follow": follow, "all": all_attempts}
+                with request(self.socket, "GET", f"/jobs/{job}/logs", query) as response:
+                    connected = True
+                    for chunk in _chunks(response):
+                        known = given.get((chunk.attempt, chunk.stream), 0)
+                        if chunk.offset + len(chunk.data) > known:
+                            given[chunk.attempt, chunk.stream] = chunk.offset + len(chunk.data)
+                            chunk.data, chunk.offset = chunk.data[max(0, known - chunk.offset) :], known
+                            yield chunk
+                return
+            except Unreachable:
+                if not (follow and connected):
+                    raise
+                time.sleep(RECONNECT_EVERY)
+
+    def log(self, job: int, task: str | None = None) -> str:
+        """Both streams, as text."""
+        return b"".join(chunk.data for chunk in self.logs(job, task)).decode(errors="replace")
+
+    def why(self, job: int) -> str:
+        return self.ask(str, "GET", f"/jobs/{job}/why")
+
+    def cancel(self, job: int) -> None:
+        self._tell("POST", f"/jobs/{job}/cancel")
+
+    def retry(self, job: int) -> None:
+        self._tell("POST", f"/jobs/{job}/retry")
+
+    def extend(self, job: int, seconds: float) -> None:
+        self._tell("POST", f"/jobs/{job}/extend", seconds)
+
+    # Nodes
+
+    def nodes(self, match: Sequence[str] = (), info: bool = False) -> list[NodeView]:
+        """With criteria, only those that could take work now."""
+        return self.ask(list[NodeView], "GET", "/nodes", match=list(match), info=info)
+
+    def report_bad(self, node: str, reason: str) -> bool:
+        """Whether it answered the head's probe."""
+        return all(
+            self.ask(dict[str, bool], "POST", "/nodes/report-bad", NodeAction([node], reason)).values()
+        )
+
+    def drain(
+        self, nodes: Sequence[str], reason: str, owner: str | None = None, move: bool = False
+    ) -> list[NodeView]:
+        return self._act("/nodes/drain", NodeAction(list(nodes), reason, owner, move))
+
+    def resume(self, nodes: Sequence[str], owner: str | None = None) -> list[NodeView]:
+        """With no owner, this lifts the admins' own drain and a quarantine."""
+        return self._act("/nodes/resume", NodeAction(list(nodes), owner=owner))
+
+    def leave(self, nodes: Sequence[str]) -> list[NodeView]:
+        return self._act("/nodes/leave", NodeAction(list(nodes)))
+
+    def forget(self, nodes: Sequence[str]) -> None:
+        self._act("/nodes/forget", NodeAction(list(nodes)))
+
+    def blacklist(self) -> list[Ban]:
+        return self.ask(list[Ban], "GET", "/blacklist")
+
+    def blacklist_add(self, nodes: Sequence[str], comment: str) -> None:
+        self._act("/blacklist/add", NodeAction(list(nodes), comment))
+
+    def blacklist_remove(self, nodes: Sequence[str]) -> None:
+        self._act("/blacklist/remove", NodeAction(list(nodes)))
+
+    # The catalog
+
+    def catalog_add(self, entry: Entry) -> None:
+        self._tell("POST", "/catalog", entry)
+
+    def catalog_entry(self, name: str) -> Entry | None:
+        return next(iter(self.ask(list[Entry], "GET", "/catalog", name=name)), None)
+
+    def catalog_find(self, query: str) -> list[Entry]:
+        return self.ask(list[Entry], "GET", "/catalog", query=query)
+
+    def catalog_remove(self, name: str, node: str | None = None) -> None:
+        self._tell("DELETE", "/catalog", name=name, node=node)
+
+    def _act(self, path: str, action: NodeAction) -> list[NodeView]:
+        return self.ask(list[NodeView], "POST", path, action)
+
+    def _tell(self, method: str, path: str, body: object = None, **query: Any) -> None:
+        self.ask(type(None), method, path, body, **query)
+
+
+def _chunks(response: HTTPResponse) -> Iterator[LogChunk]:
+    # Not by readline, which takes a broken connection for the end.
+    rest = b""
+    while piece := response.read1(2**21):
+        *lines, rest = (rest + piece).split(b"\n")
+        yield from (msgspec.json.decode(line, type=LogChunk) for line in lines if line)

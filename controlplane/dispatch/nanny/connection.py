@@ -1,0 +1,59 @@
+"""One nanny's connection, from the head's side."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+from aiohttp import web
+
+from controlplane.model.errors import Forbidden
+from controlplane.model.messages import Instruction, Reply
+from controlplane.model.settings import HeadSettings
+
+
+def node_of(request: web.Request) -> str:
+    """TLS has checked that the cluster's CA gave this name to the holder of the key."""
+    if not (certificate := request.get_extra_info("peercert")):
+        raise Forbidden("the connection has no certificate")
+    return str(dict(field for fields in certificate["subject"] for field in fields)["commonName"])
+
+
+class Connection:
+    def __init__(self, request: web.Request, socket: web.WebSocketResponse, settings: HeadSettings) -> None:
+        self._request, self._socket, self._settings = request, socket, settings
+        self._outbox: list[Instruction] = []
+        self._acked: float | None = None
+        self._lease = settings.lease
+        self._due = asyncio.Event()
+
+    def send(self, instruction: Instruction) -> None:
+        self._outbox.append(instruction)
+        self._due.set()
+
+    def acknowledge(self, sent_at: float) -> None:
+        self._acked = sent_at
+        self._due.set()
+
+    def grant(self, lease: float) -> None:
+        self._lease = lease
+        self._due.set()
+
+    async def speak(self) -> None:
+        with suppress(ConnectionError):
+            while await self._due.wait():
+                self._due.clear()
+                await self.flush()
+
+    async def flush(self) -> None:
+        # Nothing goes out before the answer to Hello is stored.
+        if self._acked is not None:
+            instructions, self._outbox, settings = tuple(self._outbox), [], self._settings
+            reply = Reply(
+                self._acked, self._lease, settings.heartbeat, settings.jitter, time.time(), instructions
+            )
+            await self._socket.send_bytes(msgspec.msgpack.encode(reply))
+
+    def cut(self) -> None:
+        if transport := self._request.transport:
+            transport.abort()

@@ -1,0 +1,1 @@
+"""The users' API: HTTP and JSON on a unix socket. controlplane.client is its other end."""

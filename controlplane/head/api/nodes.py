@@ -1,0 +1,141 @@
+"""Requests about nodes."""
+
+import re
+from collections.abc import Callable
+
+from aiohttp import web
+
+from controlplane.dispatch.nanny import NannyDispatcher
+from controlplane.head import views
+from controlplane.head.api.callers import answer, body, caller, option
+from controlplane.head.head import Head
+from controlplane.model.errors import BadInput, MusterError
+from controlplane.model.messages import Leave
+from controlplane.model.nodes import Ban, Drain, Liveness, Node
+from controlplane.model.records import Ending, Outcome
+from controlplane.model.views import NodeAction
+from controlplane.roster.criteria import parse_criterion
+
+MAX_CRITERIA = 64
+MAX_TEXT = 1000
+# People share one owner, so that any admin can lift what another drained.
+MANUAL = "admin"
+
+
+class NodesApi:
+    def __init__(self, head: Head) -> None:
+        self._head, self._roster = head, head.roster
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/nodes", self._list),
+            web.post("/nodes/report-bad", self._report_bad),
+            web.post("/nodes/drain", self._drain),
+            web.post("/nodes/resume", self._resume),
+            web.post("/nodes/leave", self._leave),
+            web.post("/nodes/forget", self._forget),
+            web.get("/blacklist", self._blacklist),
+            web.post("/blacklist/add", self._ban),
+            web.post("/blacklist/remove", self._pardon),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        typed, info = request.query.getall("match", []), option(request, "info", bool, False)
+        if len(typed) > MAX_CRITERIA:
+            raise BadInput(f"give at most {MAX_CRITERIA} criteria")
+        names = sorted(self._roster.matches.of(frozenset(map(parse_criterion, typed))), key=_naturally)
+        nodes = [views.node_view(self._head, self._roster.nodes[name], info) for name in names]
+        return answer([node for node in nodes if node.available or not typed])
+
+    async def _blacklist(self, request: web.Request) -> web.Response:
+        return answer(
+            sorted((node.ban for node in self._roster.nodes.values() if node.ban), key=lambda ban: ban.at)
+        )
+
+    async def _report_bad(self, request: web.Request) -> web.Response:
+        action, nodes = await self._action(request)
+        reason = f"{action.text} (from {caller(request).user.name})"
+        return answer({node.name: await self._head.report_bad(node.name, reason) for node in nodes})
+
+    async def _drain(self, request: web.Request) -> web.Response:
+        def drain(node: Node, action: NodeAction) -> None:
+            drain = Drain(
+                action.owner or MANUAL,
+                action.text,
+                self._head.now().wall,
+                action.move,
+                caller(request).user.name,
+            )
+            self._head.apply(self._roster.on_drain(node.name, drain))
+
+        return await self._change(request, drain)
+
+    async def _resume(self, request: web.Request) -> web.Response:
+        def resume(node: Node, action: NodeAction) -> None:
+            for owner in [action.owner] if action.owner else [MANUAL, "quarantine"]:
+                self._head.apply(self._roster.on_resume(node.name, owner))
+
+        return await self._change(request, resume)
+
+    async def _ban(self, request: web.Request) -> web.Response:
+        def ban(node: Node, action: NodeAction) -> None:
+            entry = Ban(node.name, action.text, self._head.now().wall, caller(request).user.name)
+            self._head.apply(self._roster.on_blacklist(node.name, entry))
+
+        return await self._change(request, ban)
+
+    async def _pardon(self, request: web.Request) -> web.Response:
+        def pardon(node: Node, action: NodeAction) -> None:
+            if not node.ban:
+                raise MusterError(f"{node.name} is not on the blacklist")
+            self._head.apply(self._roster.on_blacklist(node.name, None))
+
+        return await self._change(request, pardon)
+
+    async def _leave(self, request: web.Request) -> web.Response:
+        def leave(node: Node, action: NodeAction) -> None:
+            nannies = self._head.dispatchers["nanny"]
+            assert isinstance(nannies, NannyDispatcher)
+            if node.state is not Liveness.LEFT:
+                if not nannies.send(node.name, Leave()):
+                    raise MusterError(f"{node.name} has no nanny connected")
+                self._head.apply(self._roster.on_leave(node.name, self._head.now()))
+
+        return await self._change(request, leave)
+
+    async def _forget(self, request: web.Request) -> web.Response:
+        def forget(node: Node, action: NodeAction) -> None:
+            """The admin's word that the node is dead, and all that ran on it."""
+            head = self._head
+            tasks = list(head.scheduler.floor.tasks[node.name].values())
+            if any(len(task.attempt.nodes) > 1 for task in tasks):
+                raise MusterError(
+                    f"a task on several nodes is still being stopped on {node.name}; try again shortly"
+                )
+            head.apply(self._roster.on_forget(node.name))
+            for task in tasks:
+                head.ended(task, Ending(Outcome.LOST, f"{node.name} was forgotten"))
+            head.scheduler.on_node_back(node.name, set(), head.now().wall)
+
+        return await self._change(request, forget)
+
+    async def _change(self, request: web.Request, change: Callable[[Node, NodeAction], None]) -> web.Response:
+        """Answers with the nodes as they then are."""
+        caller(request).must_be_admin()
+        action, nodes = await self._action(request)
+        for node in nodes:
+            change(node, action)
+        await self._head.stored()
+        return answer(
+            [views.node_view(self._head, node, False) for node in nodes if node.name in self._roster.nodes]
+        )
+
+    async def _action(self, request: web.Request) -> tuple[NodeAction, list[Node]]:
+        action = await body(request, NodeAction)
+        if len(action.text) + len(action.owner or "") > MAX_TEXT:
+            raise BadInput(f"a reason or a comment may have {MAX_TEXT} characters")
+        return action, list({node.name: node for node in map(self._roster.find, action.nodes)}.values())
+
+
+def _naturally(name: str) -> list[str | int]:
+    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"([0-9]+)", name))]

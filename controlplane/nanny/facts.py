@@ -1,0 +1,58 @@
+"""What a nanny learns about its host."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import psutil
+
+from controlplane.model.nodes import Facts
+
+IMAGE_STAMP = Path("/etc/muster/image")
+NVIDIA = Path("/proc/driver/nvidia/gpus")
+
+
+def gather(gpus: int) -> Facts:
+    system, speed = os.uname(), psutil.cpu_freq()
+    return Facts(
+        sysname=system.sysname,
+        release=system.release,
+        version=system.version,
+        machine=system.machine,
+        cpus=len(os.sched_getaffinity(0)),
+        mhz=round(speed.max or speed.current) if speed else 0,
+        memory=psutil.virtual_memory().total,
+        gpus=gpus,
+        image=IMAGE_STAMP.read_text().strip() if IMAGE_STAMP.exists() else None,
+    )
+
+
+def cores() -> list[tuple[int, ...]]:
+    """The physical cores that this process may use, each as its logical CPUs."""
+    siblings = defaultdict(list)
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings[Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()].append(
+            cpu
+        )
+    return [tuple(cpus) for cpus in siblings.values()]
+
+
+def gpus() -> tuple[str, ...]:
+    return tuple(str(number) for number, _ in enumerate(NVIDIA.glob("*")))
+
+
+def boot() -> str:
+    """Changes at every start of the machine, or of the container."""
+    init_started = (
+        Path("/proc/1/stat").read_bytes().rpartition(b")")[2].split()[19] if os.geteuid() == 0 else b""
+    )
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + init_started.decode()
+
+
+def started(pid: int) -> int | None:
+    """With the id, this tells a process from every other since boot. None if it is dead."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state == b"Z" else int(fields[18])

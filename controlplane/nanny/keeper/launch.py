@@ -1,0 +1,91 @@
+"""Starting a task's processes, with its environment and its streams."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from controlplane.model.errors import MusterError
+from controlplane.nanny.boards import RUN_MARK, Brief, Folder
+from controlplane.nanny.keeper.tree import Tree
+from controlplane.system.files import trouble
+
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+class CannotRun(MusterError):
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class Launcher:
+    def __init__(self, brief: Brief, folder: Folder, workdir: Path, tree: Tree) -> None:
+        self._order, self._folder, self._workdir, self._tree = brief.order, folder, workdir, tree
+        name = brief.order.user.name
+        self.env = {"PATH": DEFAULT_PATH, "HOME": brief.home, "USER": name, "LOGNAME": name}
+        self.env |= brief.order.env | {"PWD": str(workdir.absolute()), RUN_MARK: brief.order.attempt}
+        if brief.order.inputs or brief.order.script:
+            names = [brief.order.env[f"MUSTER_INPUT_{number}"] for number in range(brief.order.listed)]
+            self.env["MUSTER_INPUT_LIST"] = self.provide("inputs", "".join(f"{name}\n" for name in names))
+
+    def provide(self, name: str, text: str, mode: int = 0o600) -> str:
+        """A file for the task, outside its directory."""
+        path = self._folder.own / name
+        path.write_text(text)
+        path.chmod(mode)
+        return str(path.absolute())
+
+    def start_command(self) -> int:
+        order = self._order
+        command = (
+            [self.provide("script", order.script, 0o700), *order.command] if order.script else order.command
+        )
+        with ExitStack() as opened:
+            try:
+                mode = "ab" if order.append else "wb"
+                stdin = opened.enter_context((self._workdir / (order.stdin or os.devnull)).open("rb"))
+                stdout = stderr = opened.enter_context(Path(order.stdout or self._folder.stdout).open(mode))
+                if not order.one_stream:
+                    stderr = opened.enter_context(Path(order.stderr or self._folder.stderr).open(mode))
+            except OSError as error:
+                raise CannotRun(f"cannot open {trouble(error)}", 1) from None
+            return self.spawn(command, stdin, stdout, stderr)
+
+    def spawn(
+        self, command: Sequence[str], stdin: IO[bytes] | int, stdout: IO[bytes], stderr: IO[bytes]
+    ) -> int:
+        node = self._order.nodes[self._order.rank]
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=self._workdir,
+                env=self.env,
+                start_new_session=True,
+            )
+        except OSError as error:
+            if str(error.filename) == str(self._workdir):
+                raise CannotRun(f"cannot enter {trouble(error)} on {node}; is it shared?", 1) from None
+            if not isinstance(error, FileNotFoundError):
+                raise CannotRun(f"cannot run {command[0]!r} on {node}: {error.strerror}", 126) from None
+            raise CannotRun(self._not_found(command[0], node), 127) from None
+        # The tree reaps it, so Popen must not try.
+        process.returncode = 0
+        self._tree.exits[process.pid] = None
+        return process.pid
+
+    def _not_found(self, program: str, node: str) -> str:
+        if "/" not in program:
+            shell = "; it meets no shell, so write sh -c '...'" if " " in program else ""
+            return f"command not found on {node}: {program}{shell}"
+        if (path := self._workdir / program).is_file():
+            with path.open("rb") as script:
+                first_line = script.readline(200).decode(errors="replace").removesuffix("\n")
+            return f"the interpreter of {program} is not found on {node}; its first line is {first_line!r}"
+        remedy = "" if self._order.in_place or program[0] == "/" else "; give it as an input"
+        return f"command not found on {node}: {program}{remedy}"

@@ -1,0 +1,125 @@
+"""The nanny's one connection to the head: heartbeats, the lease, and dialling again."""
+
+import asyncio
+import logging
+import os
+import random
+import time
+from collections.abc import Callable, Sequence
+
+import aiohttp
+import msgspec
+
+from controlplane.model.messages import Instruction, News, Reply, Report
+from controlplane.nanny.boards import Board, boottime
+from controlplane.nanny.transfers import Transfers
+
+log = logging.getLogger(__name__)
+_decode = msgspec.msgpack.Decoder(Reply).decode
+
+
+class Link:
+    def __init__(
+        self,
+        transfers: Transfers,
+        lease: Board[float],
+        greeting: Callable[[], Sequence[News]],
+        obey: Callable[[Instruction], None],
+    ) -> None:
+        """`greeting` is all that a head which knows nothing must hear, so news lost with a connection is no loss."""
+        self._transfers, self._lease, self._greeting, self._obey = transfers, lease, greeting, obey
+        self._lease_end = lease.read() or 0.0
+        self._heartbeat, self._jitter = 5.0, 0.2  # until the head gives its own
+        self._news: list[News] = []
+        self._sent_at = self._acked = 0.0
+        self._has_news, self._answered = asyncio.Event(), asyncio.Event()
+        self._trouble = ""
+        self.leaving = False
+        self.skew = 0.0
+
+    def tell(self, *news: News) -> None:
+        self._news += news
+        self._has_news.set()
+
+    async def flushed(self) -> None:
+        """Returns when the head has stored all that it was told."""
+        since = boottime()
+        self.tell()
+        while self._acked < since:
+            self._answered.clear()
+            await self._answered.wait()
+
+    async def run(self) -> None:
+        pause = 0.05
+        while True:
+            acked = self._acked
+            try:
+                await self._converse()
+            except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+                self._complain(str(error) or "it does not answer")
+            if self._acked > acked:
+                self._transfers.interrupt()
+                pause = 0.05
+            # Spread out, so that a whole cluster does not dial a restarted head at once.
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, self._heartbeat / 2)
+
+    async def _converse(self) -> None:
+        async with asyncio.timeout(max(5, 2 * self._heartbeat)):
+            socket = await self._transfers.dial()
+        self._news = list(self._greeting())
+        speaking = asyncio.create_task(self._speak(socket))
+        try:
+            while (
+                frame := await socket.receive(max(2, 3 * self._heartbeat))
+            ).type is aiohttp.WSMsgType.BINARY:
+                self._hear(_decode(frame.data))
+            self._complain(frame.extra or "it closed the connection")
+        finally:
+            speaking.cancel()
+            # A dead connection would hold a polite close up.
+            closing = asyncio.create_task(socket.close())
+            await asyncio.wait([closing], timeout=0.2)
+            closing.cancel()
+            await asyncio.gather(speaking, closing, return_exceptions=True)
+
+    async def _speak(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._has_news.clear()
+            news, self._news, self._sent_at = tuple(self._news), [], boottime()
+            lease_left = max(0.0, self._lease_end - self._sent_at)
+            report = Report(self._sent_at, lease_left, os.getloadavg()[0], self.leaving, news)
+            await socket.send_bytes(msgspec.msgpack.encode(report))
+            # Any frame shows life, so a heartbeat goes only after a silence.
+            beat = loop.call_later(
+                self._heartbeat * (1 + random.uniform(-1, 1) * self._jitter), self._has_news.set
+            )
+            try:
+                await self._has_news.wait()
+            finally:
+                beat.cancel()
+
+    def _hear(self, reply: Reply) -> None:
+        for instruction in reply.instructions:
+            self._obey(instruction)
+        self._lease_end = reply.acked + reply.lease
+        self._lease.write(self._lease_end)
+        if reply.acked > self._acked and boottime() - reply.acked < 1:
+            self.skew = time.time() - reply.wall
+        self._acked = reply.acked
+        self._answered.set()
+        if (self._heartbeat, self._jitter) != (reply.heartbeat, reply.jitter):
+            self._heartbeat, self._jitter = reply.heartbeat, reply.jitter
+            self.tell()
+        if self._trouble != "none":
+            self._trouble = "none"
+            log.info("Connected to the head.")
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            self._trouble = trouble
+            skew = (
+                " Is this node's clock right?" if "not yet valid" in trouble or "expired" in trouble else ""
+            )
+            log.warning("No link to the head: %s.%s", trouble.rstrip("."), skew)
