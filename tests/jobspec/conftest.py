@@ -49,6 +49,22 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
+def desk(request, tmp_path):
+    """In a test that has a cluster, it is where that cluster's commands are typed."""
+    if "cluster" in request.fixturenames:
+        return Desk(request.getfixturevalue("cluster").cwd)
     (tmp_path / "desk").mkdir()
     return Desk(tmp_path / "desk")
+
+
+@pytest.fixture
+def run(desk, cluster):
+    """Submits a job that must succeed. Returns its id, and the text of each file that it left."""
+
+    def run(*arguments):
+        before = set(desk.folder.rglob("*"))
+        cluster.wait(job := cluster.submit(*arguments))
+        left = [path for path in desk.folder.rglob("*") if path.is_file() and path not in before]
+        return str(job), {str(path.relative_to(desk.folder)): path.read_text() for path in left}
+
+    return run
