@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from controlplane.head.head import Head
 from controlplane.model.errors import BadInput, MusterError
@@ -21,6 +22,7 @@ class Jobs:
     def __init__(self, head: Head) -> None:
         self._head = head
         self._last = int(head.store.meta(LAST_JOB))
+        self._keys: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def stored(self, job: int) -> JobRecord:
         if record := self._head.store.job(job):
@@ -34,6 +36,15 @@ class Jobs:
         return live.record if (live := self._head.scheduler.jobs.get(job)) else self.stored(job)
 
     async def submit(self, spec: Job, owner: User, token: str | None = None) -> Accepted:
+        if spec.key is None:
+            return await self._accept(spec, owner, token, None)
+        key = f"{owner.uid} {spec.key}"
+        async with self._keys.setdefault(key, asyncio.Lock()):
+            if earlier := self._head.store.job_with_key(key):
+                return Accepted(earlier, [])
+            return await self._accept(spec, owner, token, key)
+
+    async def _accept(self, spec: Job, owner: User, token: str | None, key: str | None) -> Accepted:
         head = self._head
         if head.cannot_store:
             raise MusterError(f"the head cannot write its database ({head.cannot_store}); tell an admin")
@@ -56,7 +67,7 @@ class Jobs:
         except MusterError:
             head.spool.drop_job(record.id)
             raise
-        head.store.save_spec(record.id, spec)
+        head.store.save_spec(record.id, key, spec)
         head.store.save_meta(LAST_JOB, self._last)
         notices = self._notices(job)
         await self._commit()

@@ -25,6 +25,7 @@ CREATE INDEX jobs_by_end ON jobs (finished_at);
 -- Apart from jobs, because it is large and never changes.
 CREATE TABLE specs (
     job    INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    key    TEXT UNIQUE,  -- the owner's uid and the job's key, if it has one
     record BLOB NOT NULL
 ) STRICT;
 

@@ -32,7 +32,7 @@ _WRITES = {
     "catalog": "INSERT OR REPLACE INTO catalog VALUES (?, ?)",
     "jobs": """INSERT INTO jobs VALUES (?, ?, ?)
                ON CONFLICT DO UPDATE SET finished_at = excluded.finished_at, record = excluded.record""",
-    "specs": "INSERT INTO specs VALUES (?, ?)",
+    "specs": "INSERT INTO specs VALUES (?, ?, ?)",
     "tasks": "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?)",
 }
 _DELETES = {
@@ -84,8 +84,8 @@ class Store:
             case Entry():
                 self._changes["catalog"][record.name] = record
 
-    def save_spec(self, job: int, spec: Job) -> None:
-        self._changes["specs"][job] = spec
+    def save_spec(self, job: int, key: str | None, spec: Job) -> None:
+        self._changes["specs"][job, key] = spec
 
     def save_meta(self, key: str, value: float) -> None:
         self._changes["meta"][key] = value
@@ -135,6 +135,9 @@ class Store:
         sql = "SELECT record FROM jobs WHERE finished_at IS NULL OR finished_at >= ? ORDER BY +id"
         return self._records(JobRecord, sql, finished_since)
 
+    def job_with_key(self, key: str) -> int | None:
+        return next((int(job) for (job,) in self._read("SELECT job FROM specs WHERE key = ?", key)), None)
+
     def spec(self, job: int) -> Job:
         (spec,) = self._records(Job, "SELECT record FROM specs WHERE job = ?", job)
         return spec
@@ -177,6 +180,8 @@ def _row(table: str, key: Any, value: Any) -> Row:
         case TaskRecord():
             live = not value.state.final or value.silent_node is not None
             return *key, value.state.value, live, value.undelivered, _encode(value)
+        case Job():
+            return *key, _encode(value)
         case JobRecord():
             return key, value.finished_at, _encode(value)
     return key, value if table == "meta" else _encode(value)

@@ -157,6 +157,8 @@ class Job(Value, frozen=True):
     env: Variables = {}  # inherited from the submitter
     umask: Annotated[int, Meta(ge=0, le=0o777)] = 0o022
     deliver_logs: bool = True  # `muster run` has shown them already
+    # Sent again with the same key, a job is not made twice: the answer is the first one's id.
+    key: Annotated[Text, Meta(min_length=1, max_length=256)] | None = None
     # The client fills in the destinations' nearest folders that exist. Delivery never makes these anew.
     anchors: tuple[AbsolutePath, ...] = ()
 
