@@ -51,7 +51,8 @@ def act(module: AnsibleModule) -> dict[str, Any]:
         unpack_jobs(files, Path(folder))
         outcome = run_smoke(Path(folder), nodes, timeout, excuse_waiting=proven)
     if outcome.failures:
-        LAST_PASS.unlink(missing_ok=True)
+        if proven:
+            LAST_PASS.unlink()
         module.fail_json(
             "\n\n".join([*outcome.failures, "The run ends here, so the other nodes are untouched."])
         )

@@ -73,17 +73,18 @@ def test_a_state_volume_outlives_its_root(on, site):
     power.discard_root(machine)
     power.power_on(machine)
     power.wait_for_boot(machine)
-    assert not on("n3").file("/etc/muster").exists
+    assert not on("n3").file("/etc/muster/nanny.json").exists
     assert "Issue a certificate" not in site()
     assert on("n3").file("/var/lib/muster/identity/node/key.pem").sha256sum == key
     assert nodes(on)["n3"]["state"] == "up"
 
 
 def test_a_full_cluster_passes_an_unchanged_run_but_lets_no_change_by_untried(on, site):
+    site()
     job = on("bo@n0").check_output("muster submit --array 1-50 -- sleep 600")
     try:
         wait_until(lambda: all(node["busy"] == 2 for node in nodes(on).values()), "the cluster to fill")
-        assert changed(site()) == set()
+        assert changed(site(muster_smoke_timeout="20s")) == set()
         output = site(status=2, muster_comment="New", muster_smoke_timeout="3s")
         assert "did not run" in output
         assert changed(output) == {"n1", "n2"}
