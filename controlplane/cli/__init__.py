@@ -12,6 +12,7 @@ MODULES = {
     "submit": ["run", "submit"],
     "jobs": ["wait", "show", "queue", "logs", "why", "cancel", "retry", "extend"],
     "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
+    "report": ["report"],
     "catalog": ["catalog"],
     "daemons": ["head", "nanny"],
     "local": ["local"],

@@ -15,6 +15,7 @@ from controlplane.model.catalog import Entry
 from controlplane.model.errors import BadInput, Unreachable
 from controlplane.model.jobs import Job
 from controlplane.model.nodes import Ban
+from controlplane.model.report import Report
 from controlplane.model.site import Site
 from controlplane.model.views import Accepted, JobView, LogChunk, NodeAction, NodeView
 
@@ -112,6 +113,10 @@ class Client:
 
     def extend(self, job: int, seconds: float) -> None:
         self._tell("POST", f"/jobs/{job}/extend", seconds)
+
+    def report(self, last: float | None = None) -> Report:
+        """Of the last so many seconds, or of all stored jobs."""
+        return self.ask(Report, "GET", "/report", last=last)
 
     # Nodes
 

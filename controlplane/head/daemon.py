@@ -9,8 +9,10 @@ from controlplane.head.api.callers import identify
 from controlplane.head.api.catalog import CatalogApi
 from controlplane.head.api.jobs import JobsApi
 from controlplane.head.api.nodes import NodesApi
+from controlplane.head.api.report import ReportApi
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
+from controlplane.head.yacs import YacsPort
 from controlplane.model.jobs import MAX_JOB_BYTES
 from controlplane.model.settings import HeadSettings
 from controlplane.system import daemon, sockets
@@ -24,11 +26,12 @@ async def serve(settings: HeadSettings) -> None:
     claim(Path(settings.state))
     head = Head(settings)
     jobs = Jobs(head)
+    yacs = [] if settings.yacs_port is None else [YacsPort(head, jobs, settings.yacs_port)]
     for dispatcher in head.dispatchers.values():
         await dispatcher.open()
 
     app = web.Application(middlewares=[errors_as_text, identify(settings)], client_max_size=MAX_JOB_BYTES)
-    for api in (JobsApi(head, jobs), NodesApi(head), CatalogApi(head)):
+    for api in (JobsApi(head, jobs), NodesApi(head), CatalogApi(head), ReportApi(head)):
         app.router.add_routes(api.routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, max_line_size=2**17)
     await runner.setup()
@@ -42,7 +45,7 @@ async def serve(settings: HeadSettings) -> None:
     )
     daemon.ready()
     await daemon.until_stopped(
-        head.run(), head.tick(), jobs.expire(), *(each.run() for each in head.dispatchers.values())
+        head.run(), head.tick(), jobs.expire(), *(each.run() for each in (*head.dispatchers.values(), *yacs))
     )
     await head.stop()
     await runner.cleanup()

@@ -135,6 +135,13 @@ class Store:
         sql = "SELECT record FROM jobs WHERE finished_at IS NULL OR finished_at >= ? ORDER BY +id"
         return self._records(JobRecord, sql, finished_since)
 
+    def history(self, finished_since: float) -> Iterator[tuple[JobRecord, Job]]:
+        """The same jobs in any order, each with what it asked for."""
+        sql = """SELECT jobs.record, specs.record FROM jobs JOIN specs ON job = id
+                 WHERE finished_at IS NULL OR finished_at >= ?"""
+        for job, spec in self._read(sql, finished_since):
+            yield msgspec.json.decode(job, type=JobRecord), msgspec.json.decode(spec, type=Job)
+
     def job_with_key(self, key: str) -> int | None:
         return next((int(job) for (job,) in self._read("SELECT job FROM specs WHERE key = ?", key)), None)
 
