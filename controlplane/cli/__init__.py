@@ -13,6 +13,7 @@ MODULES = {
     "jobs": ["wait", "show", "queue", "logs", "why", "cancel", "retry", "extend"],
     "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
     "report": ["report"],
+    "feed": ["feed"],
     "catalog": ["catalog"],
     "daemons": ["head", "nanny"],
     "local": ["local"],

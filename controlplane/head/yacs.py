@@ -1,4 +1,4 @@
-"""The port for YACS clients. Nobody is identified there, so a request can choose nothing but how long to sleep."""
+"""The port for YACS clients. Nobody is identified there, so a request chooses only how long to sleep."""
 
 import asyncio
 import logging
