@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from controlplane.cli.following import print_logs, report_end
 from controlplane.cli.output import json_option, notice, print_json, print_table
@@ -88,8 +87,8 @@ def run(command: Sequence[str], **options: Any) -> None:
     Ctrl-C cancels it.
     """
     client = Client()
-    reading = command_job(command, _given(options), _context(client, {}))
-    job = _submit(client, Reading(replace(reading.job, deliver_logs=False), reading.notices))
+    reading = command_job(command, _given(options), _context(client, attended=True))
+    job = _submit(client, reading)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         print_logs(
@@ -120,7 +119,7 @@ def submit(
 ) -> None:
     """Queue a command or a job file (YAML, sbatch or SUMS), and print the job's id."""
     client, given = Client(), _given(options)
-    context = _context(client, _entities(entities))
+    context = _context(client, entities=_entities(entities))
     if not words:
         reading = command_job(command, given, context)
     elif not Path(words[0]).exists():
@@ -142,12 +141,12 @@ def _given(options: dict[str, Any]) -> dict[str, object]:
     return {key: value for key, value in options.items() if value not in (None, False, ())}
 
 
-def _context(client: Client, entities: dict[str, str]) -> Context:
+def _context(client: Client, **circumstances: Any) -> Context:
     site = Site()
     # With the head down, a mistake in the job is still worth hearing of. Submitting it fails next.
     with suppress(Unreachable):
         site = client.site()
-    return Context(site=site, entities=entities, entry=client.catalog_entry, find=client.catalog_find)
+    return Context(site=site, entry=client.catalog_entry, find=client.catalog_find, **circumstances)
 
 
 def _entities(typed: Sequence[str]) -> dict[str, str]:

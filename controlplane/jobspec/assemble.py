@@ -58,7 +58,9 @@ def assemble(fields: Fields, drafts: Mapping[str, Draft], context: Context, name
     env = {} if values.pop("clean_env", False) else inherited(context.env, notices)
     with at("the current folder"):
         folder = sendable(str(context.folder))
-    job = Job(folder=folder, steps=steps, env=env, umask=context.umask, **values)
+    job = Job(
+        folder=folder, steps=steps, env=env, umask=context.umask, deliver_logs=not context.attended, **values
+    )
     if (tasks := sum(step.size for step in steps)) > MAX_TASKS:
         raise BadInput(f"a job may have {MAX_TASKS} tasks, not {tasks}; submit it in pieces")
     if len(msgspec.json.encode(job)) > MAX_JOB_BYTES:
@@ -157,7 +159,9 @@ def _top(item: Input) -> str:
 
 def _check_staged(step: Step, fields: Fields, context: Context) -> None:
     all_placed = step.outputs is not None and all(output.to for output in step.outputs)
-    if not step.to and not (all_placed and step.stdout and step.stderr):
+    # `muster run -- hostname` is typed in any folder, and leaves nothing there.
+    expects_files = step.outputs or not context.attended
+    if expects_files and not step.to and not (all_placed and step.stdout and step.stderr):
         check_writable(context.folder, "give --to, or submit from another folder")
     program = "" if step.script else step.command[0]
     if program.startswith("./") and not step.after:

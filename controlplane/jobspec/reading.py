@@ -34,6 +34,7 @@ class Context:
     umask: int = field(default_factory=_current_umask)
     site: Site = field(default_factory=Site)
     entities: dict[str, str] = field(default_factory=dict)
+    attended: bool = False  # the submitter watches the output, so no logs are delivered
     entry: Callable[[str], Entry | None] = lambda name: None
     find: Callable[[str], list[Entry]] = lambda query: []  # sorted by name
 

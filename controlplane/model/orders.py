@@ -68,7 +68,8 @@ class Control(Struct, frozen=True, omit_defaults=True):
 
     stop: Outcome | None = None
     time: float | None = None
-    calls: tuple[Call, ...] = ()
+    calls: tuple[Call, ...] = ()  # those without an answer yet
+    calls_made: int = 0
     answers: tuple[Answer, ...] = ()
 
 
@@ -77,5 +78,6 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
     stalled: bool = False
     warning: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[Call, ...] = ()  # those without an answer yet
+    calls_made: int = 0
     answers: tuple[Answer, ...] = ()

@@ -116,7 +116,9 @@ class Attempt:
             await asyncio.sleep(0.02)
         with closing(Board(self._folder.steering, Steering, os.O_RDONLY)) as board:
             self._steering = board.read() or self._steering
-        return self._status().began
+        status = self._status()
+        self._progress = status.progress
+        return status.began
 
     async def adopt(self) -> None:
         record = self._record

@@ -27,8 +27,9 @@ class Parts:
         if node == attempt.nodes[0]:
             answers = tuple(answer for progress in self.progress.values() for answer in progress.answers)
             return Control(stop, self.task.step.record.time, answers=answers)
-        calls = self.progress.get(attempt.nodes[0], Progress()).calls
-        return Control(stop, calls=tuple(call for call in calls if call.node == node))
+        first = self.progress.get(attempt.nodes[0], Progress())
+        calls = tuple(call for call in first.calls if call.node == node)
+        return Control(stop, calls=calls, calls_made=first.calls_made)
 
     def ending(self) -> Ending | None:
         """None until every part is gone, so that no rank of this attempt meets one of the next."""

@@ -26,7 +26,7 @@ class Ranks:
         self._order, self._folder, self._launcher, self._tree = order, folder, launcher, tree
         self.listener: socket.socket | None = None
         self._callers: dict[Call, socket.socket] = {}
-        self._calls_made = 0
+        self.calls_made = 0
         self._serving: dict[int, int | Answer] = {}  # by call: its process, and then its answer
 
         if order.rank == 0 and (order.slots > 1 or len(order.nodes) > 1):
@@ -48,12 +48,13 @@ class Ranks:
         answers = {answer.id: answer for answer in control.answers}
         for call in [call for call in self._callers if call.id in answers]:
             _answer(self._callers.pop(call), answers[call.id])
-        # An answer is dropped once its call is, which shows that it arrived.
+        # An answer has arrived once the first node has dropped its call. A head that has just
+        # restarted knows of no calls at all, which `calls_made` tells apart.
         wanted = {call.id: call for call in control.calls}
         for call_id, state in list(self._serving.items()):
             if isinstance(state, int):
                 self._serving[call_id] = self._result(call_id, state) or state
-            elif call_id not in wanted:
+            elif call_id not in wanted and call_id <= control.calls_made:
                 del self._serving[call_id]
         for call in wanted.values():
             # The output files remain, as the mark of a call that was run before.
@@ -101,8 +102,8 @@ class Ranks:
         # Open MPI cuts the domain off a host's name.
         others = self._order.nodes[1:]
         if node := next((name for name in others if typed in (name, name.partition(".")[0])), None):
-            self._calls_made += 1
-            self._callers[Call(self._calls_made, node, command)] = caller
+            self.calls_made += 1
+            self._callers[Call(self.calls_made, node, command)] = caller
         else:
             _answer(
                 caller,

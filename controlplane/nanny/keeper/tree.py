@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import signal
 import time
 from contextlib import suppress
@@ -49,7 +50,9 @@ class Tree:
             if pid in self.exits and self.exits[pid] is None:
                 self.exits[pid] = status
             self.reaped_cpu += usage.ru_utime + usage.ru_stime
-            self.peak_memory = max(self.peak_memory, usage.ru_maxrss * 1024)
+            # A child's peak starts from its parent's, so up to that it says nothing.
+            if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+                self.peak_memory = max(self.peak_memory, usage.ru_maxrss * 1024)
 
     def send(self, number: signal.Signals) -> None:
         for pid in descendants(os.getpid()):

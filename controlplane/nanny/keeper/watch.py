@@ -171,7 +171,11 @@ class Watch:
         status = self._tree.exits[self._main] if self._main else None
         code = None if status is None else _exit(status).exit_code
         return Ending(
-            verdict.outcome, verdict.detail, code, round(self._tree.reaped_cpu, 3), self._tree.peak_memory
+            verdict.outcome,
+            verdict.detail,
+            code,
+            round(self._tree.reaped_cpu, 3),
+            self._tree.peak_memory or None,
         )
 
     def _tend(self) -> None:
@@ -186,7 +190,9 @@ class Watch:
         if self._checkpoints:
             self._tend_checkpoints(self._checkpoints)
         stalled = self._idle() >= self._stall_notice()
-        progress = Progress(stalled, self._warning, self._ranks.calls, self._ranks.answers)
+        progress = Progress(
+            stalled, self._warning, self._ranks.calls, self._ranks.calls_made, self._ranks.answers
+        )
         self._boards.post(Status(True, progress, self._captured))
 
     def _idle(self) -> float:
