@@ -1,1 +1,1 @@
-"""`muster feed`: runs a campaign's units through the ordinary client, as an ordinary user. See docs/feed.md."""
+"""`muster feed`: runs a campaign's units through the client, as an ordinary user. See docs/feed.md."""

@@ -68,7 +68,7 @@ class Ledger:
             raise MusterError(f"{self.folder} was made by a newer Muster; upgrade this one")
         if found != wanted:
             raise BadInput(
-                f"{self.folder} is for {found.source} on the cluster at {found.head}; give --to another folder"
+                f"{self.folder} is for {found.source} and the head at {found.head}; give --to another folder"
             )
 
     def place(self, claim: Claim) -> Path:

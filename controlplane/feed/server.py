@@ -6,7 +6,7 @@ import shutil
 import ssl
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated
 from urllib.parse import quote, urlsplit
@@ -40,7 +40,7 @@ class ServerSource:
             self._connection()
         except (ValueError, http.client.InvalidURL):
             raise BadInput(
-                "the source is not a URL such as https://work.example/campaign; a token goes in MUSTER_FEED_TOKEN"
+                "give a URL such as https://work.example/campaign, and any token in MUSTER_FEED_TOKEN"
             ) from None
         if token and not (token.isascii() and token.strip().isprintable()):
             raise BadInput("MUSTER_FEED_TOKEN is not one line of ASCII; correct it")
@@ -106,10 +106,9 @@ class ServerSource:
         with closing(self._connection()) as connection:
             with self._network():
                 connection.connect()
-                try:
+                # A server that refuses a long upload says why, and stops reading.
+                with suppress(ConnectionError, ssl.SSLEOFError):
                     connection.request(method, path, body, self._headers | (headers or {}))
-                except (ConnectionError, ssl.SSLEOFError):
-                    pass  # a server that refuses a long upload says why, and stops reading
                 response = connection.getresponse()
             if response.status not in accept:
                 answered = f"{self.name} answered {response.status} to {method} /v1/claims/...{what}"

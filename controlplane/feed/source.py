@@ -1,4 +1,4 @@
-"""Where units come from. Asked again about the same claim, a source does no more than it did the first time."""
+"""Where units come from. Asked again about the same claim, a source does nothing new."""
 
 from enum import Enum, auto
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""From a unit's folder to a Job that takes files from nowhere else, and delivers only where the feeder says."""
+"""From a unit's folder to a Job that takes files from nowhere else, and delivers where the feeder says."""
 
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath

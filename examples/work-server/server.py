@@ -30,9 +30,8 @@ class Campaign:
         results.mkdir(parents=True, exist_ok=True)
         self._lock = threading.Lock()
         self._db = sqlite3.connect(results / "claims.db", check_same_thread=False)
-        self._db.executescript(
-            "CREATE TABLE IF NOT EXISTS claims (claim TEXT PRIMARY KEY, unit TEXT UNIQUE); PRAGMA user_version = 1"
-        )
+        self._db.execute("CREATE TABLE IF NOT EXISTS claims (claim TEXT PRIMARY KEY, unit TEXT UNIQUE)")
+        self._db.execute("PRAGMA user_version = 1")
 
     def unit_of(self, claim: str, assign: bool) -> str | None:
         """A new claim's unit is stored before anyone hears of it."""
