@@ -35,7 +35,10 @@ class Entry(Struct, frozen=True):
         return self.copies[0].path.rpartition("/")[2]
 
     def value(self, key: str) -> str | None:
-        return getattr(self, key) if key in BUILT_IN_KEYS else self.metadata.get(key)
+        """The key is in lower case."""
+        if key in BUILT_IN_KEYS:
+            return str(getattr(self, key))
+        return next((value for name, value in self.metadata.items() if name.lower() == key), None)
 
     def as_input(self, name: str | None = None) -> Input:
         path = next((copy.path for copy in self.copies if copy.node is None), None)
@@ -92,4 +95,6 @@ def _parse_condition(text: str) -> Condition:
 def _bounds(text: str) -> tuple[float, float]:
     if not (match := re.fullmatch(rf"({_NUMBER})\s*-\s*({_NUMBER})", text)):
         raise BadInput(f"{text!r} is not a range of numbers; write it as in run[]1-4")
+    if float(match[1]) > float(match[2]):
+        raise BadInput(f"the range {text!r} runs backwards; put the lower number first")
     return float(match[1]), float(match[2])

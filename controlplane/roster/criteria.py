@@ -61,7 +61,8 @@ def parse_criterion(text: str) -> Criterion:
         )
     key, operator, wanted = match[1].lower(), match[2].replace("==", "="), match[3]
     number = float(wanted) if _NUMBER.fullmatch(wanted) else None
-    if key == "memory" and not set(wanted) & set("*?["):
+    is_glob = bool(set(wanted) & set("*?["))
+    if key == "memory" and not is_glob:
         # `muster nodes --json` gives bytes, but a small bare number was meant as something else.
         number = number if number and number >= 2**24 else parse_size(wanted)
     if operator in (">=", "<="):
@@ -69,4 +70,6 @@ def parse_criterion(text: str) -> Criterion:
             raise BadInput(f"in {text!r}, {key} is text; match it with = and a glob")
         if number is None:
             raise BadInput(f"in {text!r}, {operator} needs a number")
+    if key in NUMBER_KEYS and number is None and not is_glob:
+        raise BadInput(f"in {text!r}, {key} is a number; write it as in {key}=4 or {key}>=4")
     return Criterion(key, operator, wanted, number)

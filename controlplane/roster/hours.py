@@ -28,14 +28,17 @@ def parse_hours(text: str) -> Hours:
         raise BadInput(f"hours may have {MAX_LENGTH} characters; these have {len(text)}")
     terms = [" ".join(term.split()) for term in text.lower().replace("\N{EN DASH}", "-").split(",")]
     ranges: list[tuple[int, int]] = []
+    bare_days = None
     for term in filter(None, terms):
         if not (match := _TERM.fullmatch(term)):
             raise BadInput(f"{term!r} is not days and times; {_EXAMPLE}")
-        if match[1] and match[3] is None and _next_has_days_and_times(terms, term):
+        # In `Sat, Sun 10:00-12:00`, Saturday may be a whole day or may share the times.
+        if bare_days and match[1] and match[3]:
             raise BadInput(
-                f"in {text!r} it is unclear whether {term!r} is the whole day; give it its own times, "
-                "or put whole days last"
+                f"in {text!r} it is unclear whether {bare_days!r} shares the times that follow; "
+                "give it times of its own, or put whole days last"
             )
+        bare_days = None if match[3] else term
         start, end = (_minute(*match.group(3, 4)), _minute(*match.group(5, 6))) if match[3] else (0, DAY)
         if start in (end, DAY):
             raise BadInput(f"{term!r} is an empty range; for whole days leave out the times")
@@ -73,12 +76,6 @@ def _windows(hours: Hours, zone: tzinfo, monday: date) -> tuple[Window, ...]:
     midnight = datetime.combine(monday, time(), zone)
     moments = [[(midnight + timedelta(minutes=edge)).timestamp() for edge in edges] for edges in joined]
     return tuple((start, end) for start, end in moments if start < end)
-
-
-def _next_has_days_and_times(terms: list[str], term: str) -> bool:
-    """`Sat,Sun 10:00-12:00` reads two ways."""
-    following = "".join(terms[terms.index(term) + 1 :][:1])
-    return "-" not in term and bool(re.match(r"[a-z]+ ?[0-9]", following))
 
 
 def _minute(hour: str, minute: str) -> int:

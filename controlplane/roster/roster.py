@@ -160,8 +160,8 @@ class Roster:
         """Each failing check holds a drain of its own."""
         wanted = {f"health:{check}": problem for check, problem in problems.items()}
         held = {owner for owner in self.nodes[name].drains if owner.startswith("health:")}
-        effects = [effect for owner in held - wanted.keys() for effect in self.on_resume(name, owner)]
-        for owner in wanted.keys() - held:
+        effects = [effect for owner in sorted(held - wanted.keys()) for effect in self.on_resume(name, owner)]
+        for owner in sorted(wanted.keys() - held):
             effects += self.on_drain(name, Drain(owner, wanted[owner], now.wall))
         return effects
 
@@ -189,6 +189,7 @@ class Roster:
             )
         del self.nodes[name], self.pulses[name]
         self._unsaved.discard(name)
+        self._barred = {barred for barred in self._barred if barred[0] != name}
         self.matches.refresh(name)
         return [DropNode(name), NodeChanged(name, "is forgotten")]
 
@@ -204,7 +205,7 @@ class Roster:
         found = [
             node
             for node in self.nodes.values()
-            if typed.lower() in (node.name.lower(), f"{node.profile.host}:{node.profile.port}")
+            if typed.lower() in (node.name.lower(), f"{node.profile.host}:{node.profile.port}".lower())
         ]
         if not found:
             raise BadInput(f"there is no node {typed!r}; {suggest(typed, self.nodes)}")

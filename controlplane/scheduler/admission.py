@@ -61,7 +61,8 @@ def _malformed(step: Step, earlier: set[str]) -> str | None:
 
 def _over_limit(step: Step, settings: HeadSettings) -> str | None:
     if step.time and settings.max_time and step.time > settings.max_time:
-        return f"asks for {format_duration(step.time)}, and max_time here is {format_duration(settings.max_time)}"
+        asked, allowed = format_duration(step.time), format_duration(settings.max_time)
+        return f"asks for {asked}, and max_time here is {allowed}"
     if settings.user_slots and step.nodes * step.slots > settings.user_slots:
         return (
             f"asks for {step.nodes * step.slots} slots at once, and user_slots here is {settings.user_slots}"

@@ -2,118 +2,141 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
-from controlplane.model.nodes import Node
 from controlplane.model.records import State
 from controlplane.model.units import counted, format_duration, format_size
-from controlplane.scheduler.floor import Floor, capacity
+from controlplane.scheduler.floor import Floor, Suits, capacity
 from controlplane.scheduler.placement import Placer
-from controlplane.scheduler.queue import Line
+from controlplane.scheduler.queue import Line, Lines, Turn, turn_of
 from controlplane.scheduler.work import LiveJob, LiveStep, Room, Shape
+
+MAX_LISTED = 5
 
 
 def why(placer: Placer, job: LiveJob, now: float) -> str:
+    """What follows "Job 7"."""
     running, waiting = job.record.count(State.RUNNING), job.record.count(State.WAITING)
     if job.record.cancelled:
         return f"is cancelled, and waits for {counted(running + waiting, 'task')} to end"
     if job.awaited:
-        others = sorted({dependency.job for dependency in job.awaited})
-        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
-        return f"waits for job{'s' * (len(others) > 1)} {', '.join(map(str, others[:5]))}{more} to finish"
+        others = [str(other) for other in sorted({dependency.job for dependency in job.awaited})]
+        return f"waits for {'jobs' if others[1:] else 'job'} {_listed(others)} to finish"
     if not waiting:
-        return f"waits for nothing: {counted(running, 'task')} running"
+        return f"waits for nothing: {counted(running, 'task')} {_be(running)} running"
     steps = [step for step in job.steps.values() if step.record.count(State.WAITING)]
     step = next((step for step in steps if step.record.ready_at is not None), steps[0])
     cause = _step_waits(placer, step, now)
-    subject = f"has {running} running and {waiting} waiting; " if running else ""
-    if len(job.steps) > 1:
-        return f"{subject}{'' if running else 'waits, as '}step {step.spec.name} {cause}"
-    return f"{subject}the next {cause}" if running else cause
+    subject = f"step {step.spec.name}" if len(job.steps) > 1 else "the next"
+    if running:
+        return f"has {counted(running, 'task')} running and {waiting} waiting; {subject} {cause}"
+    return f"waits, as {subject} {cause}" if len(job.steps) > 1 else cause
 
 
 def impossible(floor: Floor, shape: Shape, now: float) -> str | None:
     """Why no known node could ever run it, if none could."""
     if len(capable := floor.capable(shape, now)) >= shape.nodes:
         return None
-    roster = floor.roster
-    nodes = [node for node in roster.nodes.values() if roster.serves(node, shape.dispatcher)]
+    nodes = [node for node in floor.roster.nodes.values() if floor.roster.serves(node, shape.dispatcher)]
     if not nodes:
         return f"needs a node, and the {shape.dispatcher} dispatcher knows none"
+    if len(nodes) < shape.nodes:
+        return f"needs {shape.nodes} nodes, and the cluster has {len(nodes)}"
     needs = {
         str(criterion): sum(map(criterion.holds, nodes)) for criterion in sorted(shape.criteria, key=str)
     }
     for words, room in _amounts(shape.room).items():
         needs[words] = sum(capacity(node).holds(room) for node in nodes)
     if shape.time:
-        long_enough = sum(roster.longest_window(node, now) >= shape.time for node in nodes)
-        needs[f"{format_duration(shape.time)} within a node's hours"] = long_enough
-    scarce = {need: count for need, count in needs.items() if count < len(nodes)}
-    if not scarce:
-        return f"needs {shape.nodes} nodes, and the cluster has {len(nodes)}"
-    rarest = min(scarce, key=scarce.__getitem__)
-    need, count = (
-        (rarest, scarce[rarest]) if scarce[rarest] < shape.nodes else (" and ".join(scarce), len(capable))
-    )
-    return f"needs {need}{_on_each(shape)}: {count} of {counted(len(nodes), 'node')} have that"
+        long_enough = sum(floor.ever_in_window(node, shape, now) for node in nodes)
+        needs[f"more than {format_duration(shape.time)} of unbroken working hours"] = long_enough
+    rarest = min(needs, key=needs.__getitem__)
+    if needs[rarest] < shape.nodes:
+        return f"needs {rarest}{_on_each(shape)}: {_have(needs[rarest], len(nodes), 'node')} that"
+    scarce = _listed([need for need, count in needs.items() if count < len(nodes)])
+    return f"needs {scarce}{_on_each(shape)}: {_have(len(capable), len(nodes), 'node')} all of that"
 
 
 def _step_waits(placer: Placer, step: LiveStep, now: float) -> str:
     job, floor = step.job, placer.floor
     if unfinished := [job.steps[name] for name in step.spec.after if not job.steps[name].record.succeeded]:
-        first = unfinished[0].record
-        return f"comes after step {unfinished[0].spec.name}: {first.count(State.SUCCEEDED)} of {first.size} tasks are done"
-    if step.throttled:
-        return f"is held by its limit of {counted(step.open_attempts, 'task')} at once"
+        name, record = unfinished[0].spec.name, unfinished[0].record
+        done = _have(record.count(State.SUCCEEDED), record.size, "task")
+        return f"comes after step {name}, where {done} succeeded"
+    task = next((task for task in step.tasks.values() if task.wants_attempt), None)
+    if step.throttled and (task or step.has_unopened):
+        return f"is held by its limit of {counted(step.spec.throttle or 0, 'task')} at once"
     if job.record.dispatcher in placer.engines:
         return f"waits in the queue of {job.record.dispatcher}"
 
-    shape = step.shape(next((task for task in step.tasks.values() if task.wants_attempt), None))
+    shape, turn, user = step.shape(task), turn_of(step, task), job.record.owner.name
     if reason := impossible(floor, shape, now):
         return reason
-    if len(usable := floor.usable(shape, now)) < shape.nodes:
-        return _unusable(floor, shape, now)
-
-    user = job.record.owner.name
-    lines = placer.queue.lines().get(user, [])
-    if any(placer.over_cap(user, line.shape) for line in lines):
-        return (
-            f"waits for its owner's cap: {placer.shares.slots[user]} of {placer.user_slots} slots are in use"
-        )
-    line = next((line for line in lines if line.shape == shape), Line(user, shape))
-    return _busy(placer, line, step, usable, now)
+    if not (suits := floor.suitability(shape, now)):
+        return _unavailable(floor, shape, now)
+    lines = placer.queue.to_place.get(user, Lines()).by_shape
+    line = lines.get(shape, Line(user, shape))
+    return _capped(placer, line, list(lines.values()), turn, now) or _busy(placer, line, turn, suits, now)
 
 
-def _unusable(floor: Floor, shape: Shape, now: float) -> str:
+def _unavailable(floor: Floor, shape: Shape, now: float) -> str:
     capable = floor.capable(shape, now)
     obstacles = Counter(
         floor.roster.obstacle(node, now, shape.dispatcher)
         or (None if floor.in_window(node, shape, now) else "too near the end of its hours")
         for node in capable
     )
-    listed = ", ".join(f"{count} {obstacle}" for obstacle, count in obstacles.most_common() if obstacle)
-    available = f"{obstacles[None]} of the {len(capable)} that could run it are available"
-    return f"needs {counted(shape.nodes, 'node')}: {available} ({listed})"
+    available = obstacles.pop(None, 0)
+    if len(capable) == 1:
+        return f"needs 1 node, and the only one that could run it is {next(iter(obstacles))}"
+    listed = ", ".join(
+        f"{count} {obstacle}" if count == 1 else f"{count} {obstacle}".replace(" its ", " their ")
+        for obstacle, count in obstacles.most_common()
+    )
+    some = f"{available} of the {len(capable)} that could run it {_be(available)} available"
+    return f"needs {counted(shape.nodes, 'node')}: {some} ({listed})"
 
 
-def _busy(placer: Placer, line: Line, step: LiveStep, usable: list[Node], now: float) -> str:
-    shape, reservations = line.shape, placer.reservations
-    free = [node for node in usable if placer.floor.free(node).holds(shape.room)]
-    need = " and ".join(_amounts(shape.room))
-    sentence = f"needs {need} free{_on_each(shape)}: {len(free)} of {counted(len(usable), 'suitable node')} have that now"
-    blocking = [other for node in free if (other := reservations.in_the_way(line, node, now))]
-    if blocking and (front := blocking[0].front()):
-        sentence += f", with {len(blocking)} reserved for job {front.step.job.record.id}"
+def _capped(placer: Placer, line: Line, own: Sequence[Line], turn: Turn, now: float) -> str | None:
+    if not placer.user_slots:
+        return None
+    in_use = placer.shares.slots[line.user]
+    cap = f"its owner's cap of {counted(placer.user_slots, 'slot')}, with {in_use} in use"
+    if placer.over_cap(line.user, line.shape):
+        return f"needs {counted(line.shape.slots, 'slot')}, and is held by {cap}"
+    held_up = (
+        placer.over_cap(line.user, other.shape) and placer.floor.suitability(other.shape, now)
+        for other in own
+        if (front := other.front()) and front.turn < turn
+    )
+    if any(held_up) or placer.yields_cap(line, now):
+        return f"is held by {cap} and the rest kept for a task that goes first"
+    return None
 
-    turn = (-step.job.spec.priority, step.job.record.id)
-    earlier = {entry.step.job for entry in line.entries if entry.turn[:2] < turn and not entry.stale}
-    if earlier:
-        sentence += f"; {counted(len(earlier), 'job')} of the same owner will go first"
-    elif line in reservations.held:
-        start = reservations.start(line, now)
-        sentence += f"; it has reserved {', '.join(reservations.held[line].nodes)}"
-        sentence += f" and should start within {format_duration(start - now)}" if start < math.inf else ""
-    elif others := len(placer.queue.lines().keys() - {line.user}):
-        sentence += f"; it takes turns with {counted(others, 'other user')}"
+
+def _busy(placer: Placer, line: Line, turn: Turn, suits: Suits, now: float) -> str:
+    shape, floor, reservations = line.shape, placer.floor, placer.reservations
+    suitable = list(filter(suits, floor.roster.nodes.values()))
+    free = {node.name for node in suitable if floor.free(node).holds(shape.room)}
+    need = f"{_listed(list(_amounts(shape.room)))} free{_on_each(shape)}"
+    sentence = f"needs {need}: {_have(len(free), len(suitable), 'suitable node')} that now"
+    blocking = [other.front() for other in reservations.in_the_way(line, free, now).values()]
+    if jobs := sorted({front.step.job.record.id for front in blocking if front}):
+        whose = f"{'jobs' if jobs[1:] else 'job'} {_listed([str(job) for job in jobs])}"
+        sentence += f", but {len(blocking)} {_be(len(blocking))} reserved for {whose}"
+
+    if earlier := {
+        entry.step.job for entry in line.entries if entry.turn[:2] < turn[:2] and line.holds(entry)
+    }:
+        return f"{sentence}; {counted(len(earlier), 'job')} of the same owner will go first"
+    if line in reservations.held:
+        sentence += f"; it has reserved {_listed(sorted(reservations.held[line].nodes))}"
+        wait = reservations.start(line, now) - now
+        return sentence + (
+            f", and should start within {format_duration(wait)}" if 0 < wait < math.inf else ""
+        )
+    if others := len(placer.queue.to_place.keys() - {line.user}):
+        return f"{sentence}; it takes turns with {counted(others, 'other user')}"
     return sentence
 
 
@@ -128,3 +151,17 @@ def _amounts(room: Room) -> dict[str, Room]:
 
 def _on_each(shape: Shape) -> str:
     return f" on each of {shape.nodes} nodes" if shape.nodes > 1 else ""
+
+
+def _have(count: int, total: int, noun: str) -> str:
+    return f"{count} of {counted(total, noun)} {'has' if 1 in (count, total) else 'have'}"
+
+
+def _be(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
+def _listed(words: Sequence[str]) -> str:
+    if len(words) > MAX_LISTED:
+        words = [*words[:MAX_LISTED], f"{len(words) - MAX_LISTED} more"]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]

@@ -2,10 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
+from itertools import islice
 
 from controlplane.model.nodes import Node
 from controlplane.roster.roster import Roster
 from controlplane.scheduler.work import LiveTask, Room, Shape
+
+Suits = Callable[[Node], bool]
 
 
 def capacity(node: Node) -> Room:
@@ -41,27 +45,51 @@ class Floor:
         }
         return [gpu for gpu in node.profile.gpus if gpu not in taken]
 
+    def vacant(self, now: float) -> list[Node]:
+        """The nodes that take work now and have a slot free, by name."""
+        nodes = [
+            node
+            for name, node in self.roster.nodes.items()
+            if self.used[name].slots < node.profile.slots
+            and node.engine is None
+            and not self.roster.obstacle(node, now)
+        ]
+        return sorted(nodes, key=lambda node: node.name)
+
     def capable(self, shape: Shape, now: float) -> list[Node]:
         """The nodes that could run it some day."""
         nodes = (self.roster.nodes[name] for name in sorted(self.roster.matches.of(shape.criteria)))
-        return [
-            node
-            for node in nodes
-            if self.roster.serves(node, shape.dispatcher)
-            and capacity(node).holds(shape.room)
-            and (shape.time or 0) <= self.roster.longest_window(node, now)
-        ]
+        return [node for node in nodes if self._offers(node, shape) and self.ever_in_window(node, shape, now)]
+
+    def ever_in_window(self, node: Node, shape: Shape, now: float) -> bool:
+        """Nothing starts at the instant that a window opens, so a limit of its whole length is too long."""
+        return (shape.time or 0) < self.roster.longest_window(node, now)
 
     def in_window(self, node: Node, shape: Shape, now: float) -> bool:
         return now + (shape.time or 0) <= self.roster.window(node, now)[1]
 
-    def usable(self, shape: Shape, now: float) -> list[Node]:
-        """The nodes that could run it now, if they were empty."""
-        nodes = [
-            node
-            for node in self.capable(shape, now)
-            if not self.roster.obstacle(node, now, shape.dispatcher) and self.in_window(node, shape, now)
-        ]
+    def suitability(self, shape: Shape, now: float) -> Suits | None:
+        """The test of whether a node could run it now, if it were empty. None if too few pass it."""
+        matching, avoided = self.roster.matches.of(shape.criteria), shape.avoid
+
+        def suits(node: Node) -> bool:
+            return (
+                node.name in matching
+                and node.name not in avoided
+                and self._offers(node, shape)
+                and not self.roster.obstacle(node, now, shape.dispatcher)
+                and self.in_window(node, shape, now)
+            )
+
+        def enough() -> bool:
+            passing = filter(suits, map(self.roster.nodes.__getitem__, matching))
+            return next(islice(passing, shape.nodes - 1, None), None) is not None
+
         # A broken node is always free, so a task waits for another rather than go back to it.
-        untried = [node for node in nodes if node.name not in shape.avoid]
-        return untried if len(untried) >= shape.nodes else nodes
+        if enough():
+            return suits
+        avoided = frozenset()
+        return suits if shape.avoid and enough() else None
+
+    def _offers(self, node: Node, shape: Shape) -> bool:
+        return self.roster.serves(node, shape.dispatcher) and capacity(node).holds(shape.room)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from controlplane.model.jobs import Dependency
 from controlplane.model.records import State
+from controlplane.model.units import counted
 from controlplane.scheduler.effects import Effect, Save
 from controlplane.scheduler.queue import Queue
 from controlplane.scheduler.work import LiveJob, LiveStep
@@ -24,6 +25,13 @@ class Progress:
             self.jobs[job.record.id] = job
             self.jobs_of[job.record.owner.name] += 1
         job.record.state, job.record.finished_at = State.WAITING, None
+
+    def reopen(self, job: LiveJob) -> None:
+        """A task that had ended is to go on, so what failed for its sake may yet run."""
+        job.record.reason = ""
+        for step in job.steps.values():
+            step.record.verdict, step.record.reason = None, ""
+        self.add(job)
 
     def link(self, job: LiveJob, finished: Mapping[int, State]) -> None:
         """Tie it to the jobs that it comes after. `finished` has the states of those that are over."""
@@ -93,6 +101,7 @@ class Progress:
             record.state, record.reason = State.SUCCEEDED, ""
         else:
             record.state = State.CANCELLED if record.cancelled else State.FAILED
+            record.reason = record.reason or f"{counted(record.count(State.FAILED), 'task')} failed"
         record.finished_at = now
         del self.jobs[record.id]
         self.jobs_of[record.owner.name] -= 1

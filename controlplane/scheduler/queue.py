@@ -1,31 +1,40 @@
 """Tasks that are ready to start, in one line for each user and shape.
 
-A scheduling pass looks only at the front of each line, so its cost does not grow with the number that wait.
+A pass looks only at the fronts of the first lines, so its cost does not grow with the number that wait.
 """
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Set
 from dataclasses import dataclass, field
+from itertools import count
 
 from controlplane.scheduler.work import LiveStep, LiveTask, Shape
+
+# By priority, then job, then step, then position. The lowest goes first.
+Turn = tuple[int, int, int, int]
 
 
 @dataclass(order=True, slots=True)
 class Entry:
     """One task that runs again or, with none, all of a step's unopened tasks."""
 
-    turn: tuple[int, int, int, int]
+    turn: Turn
     step: LiveStep = field(compare=False)
     task: LiveTask | None = field(compare=False)
 
     @property
-    def stale(self) -> bool:
-        return not (self.task.wants_attempt if self.task else self.step.has_unopened)
+    def wanted(self) -> bool:
+        return self.task.wants_attempt if self.task else self.step.has_unopened
 
     @property
     def position(self) -> int:
         return self.task.record.position if self.task else self.step.record.opened
+
+
+def turn_of(step: LiveStep, task: LiveTask | None) -> Turn:
+    position = task.record.position if task else step.record.size
+    return -step.job.spec.priority, step.job.record.id, step.order, position
 
 
 @dataclass(eq=False)
@@ -33,11 +42,16 @@ class Line:
     user: str
     shape: Shape
     entries: list[Entry] = field(default_factory=list)
+    ticket: int = 0  # of its valid place among the user's lines
+
+    def holds(self, entry: Entry) -> bool:
+        """Entries are not taken out when they start, are cancelled or get more time, but skipped later."""
+        return entry.wanted and entry.step.record.time == self.shape.time
 
     def front(self) -> Entry | None:
         while self.entries:
             entry = self.entries[0]
-            if not entry.stale:
+            if self.holds(entry):
                 if not entry.step.throttled:
                     return entry
                 entry.step.held.append(entry.task)
@@ -45,19 +59,58 @@ class Line:
         return None
 
 
-class Queue:
-    def __init__(self) -> None:
-        self._lines: defaultdict[str, dict[Shape, Line]] = defaultdict(dict)
+class Lines:
+    """One user's lines, in the order of their fronts."""
 
-    def __bool__(self) -> bool:
-        return bool(self._lines)
+    def __init__(self) -> None:
+        self.by_shape: dict[Shape, Line] = {}
+        self._places: list[tuple[Turn, int, Line]] = []
+        self._skipped: list[tuple[Turn, int, Line]] = []
+        self._tickets = count()
+
+    def add(self, entry: Entry, shape: Shape) -> None:
+        line = self.by_shape.setdefault(shape, Line(entry.step.job.record.owner.name, shape))
+        heapq.heappush(line.entries, entry)
+        if line.entries[0] is entry:
+            self._place(line, entry)
+
+    def first(self) -> tuple[Line, Entry] | None:
+        while self._places:
+            turn, ticket, line = self._places[0]
+            entry = line.front()
+            if ticket == line.ticket and entry and entry.turn == turn:
+                return line, entry
+            heapq.heappop(self._places)
+            if ticket == line.ticket:
+                if entry:
+                    self._place(line, entry)
+                else:
+                    del self.by_shape[line.shape]
+        return None
+
+    def skip(self) -> None:
+        """Sets the first line aside until `rewind`."""
+        self._skipped.append(heapq.heappop(self._places))
+
+    def rewind(self) -> None:
+        while self._skipped:
+            heapq.heappush(self._places, self._skipped.pop())
+
+    def _place(self, line: Line, front: Entry) -> None:
+        line.ticket = next(self._tickets)
+        heapq.heappush(self._places, (front.turn, line.ticket, line))
+
+
+class Queue:
+    def __init__(self, engines: Set[str]) -> None:
+        self._engines = engines
+        self.to_place: defaultdict[str, Lines] = defaultdict(Lines)  # by user
+        self.to_hand_over: defaultdict[str, Lines] = defaultdict(Lines)
 
     def add(self, step: LiveStep, task: LiveTask | None = None) -> None:
-        user, shape = step.job.record.owner.name, step.shape(task)
-        line = self._lines[user].setdefault(shape, Line(user, shape))
-        position = task.record.position if task else step.record.size
-        turn = (-step.job.spec.priority, step.job.record.id, step.order, position)
-        heapq.heappush(line.entries, Entry(turn, step, task))
+        record = step.job.record
+        users = self.to_hand_over if record.dispatcher in self._engines else self.to_place
+        users[record.owner.name].add(Entry(turn_of(step, task), step, task), step.shape(task))
 
     def unhold(self, step: LiveStep) -> None:
         """The step's throttle has room again."""
@@ -65,39 +118,15 @@ class Queue:
             self.add(step, step.held.pop())
 
     def reshape(self, step: LiveStep) -> None:
-        """What waits of the step belongs in other lines now."""
-        for line in self._lines[step.job.record.owner.name].values():
-            step.held += [entry.task for entry in line.entries if entry.step is step]
-            line.entries = sorted(entry for entry in line.entries if entry.step is not step)
+        """The step has a new time limit, so what waits of it belongs in other lines."""
+        step.held = [task for task in step.tasks.values() if task.wants_attempt]
+        step.held += [None] * step.released
         self.unhold(step)
 
-    def lines(self) -> dict[str, list[Line]]:
-        """Each user's lines that have a task at the front. The others are dropped."""
-        for user, lines in list(self._lines.items()):
-            for shape in [shape for shape, line in lines.items() if not line.front()]:
-                del lines[shape]
-            if not lines:
-                del self._lines[user]
-        return {user: list(lines.values()) for user, lines in self._lines.items()}
-
-
-class Turns:
-    """One user's lines during a pass, by priority and then by age."""
-
-    def __init__(self, lines: Iterable[Line]) -> None:
-        self._heap: list[tuple[Entry, int, Line]] = []
-        for line in lines:
-            self.offer(line)
-
-    def offer(self, line: Line) -> None:
-        if entry := line.front():
-            heapq.heappush(self._heap, (entry, id(line), line))
-
-    def __iter__(self) -> Iterator[tuple[Line, Entry]]:
-        """A line comes up once, unless it is offered again."""
-        while self._heap:
-            entry, _, line = heapq.heappop(self._heap)
-            if line.front() is entry:
-                yield line, entry
-            else:
-                self.offer(line)
+    def rewind(self) -> None:
+        """Readies it for a pass, and drops the users who have nothing waiting."""
+        for users in (self.to_place, self.to_hand_over):
+            for user, lines in list(users.items()):
+                lines.rewind()
+                if not lines.first():
+                    del users[user]

@@ -23,6 +23,10 @@ class Shares:
         usage.at = now
         return usage
 
+    def restore(self, user: str, slots: int) -> None:
+        """These were in use when the usage was stored, and have been ever since."""
+        self.slots[user] += slots
+
     def change(self, user: str, slots: int, now: float) -> Usage:
         usage = self.usage(user, now)
         self.slots[user] += slots
@@ -35,5 +39,5 @@ class Shares:
         return {user: 1 + amount * len(users) / total for user, amount in amounts.items()}
 
     def rank(self, user: str, weight: float) -> tuple[float, float]:
-        """The lowest goes next. However much they had before, a user with nothing running beats one with some."""
+        """The lowest goes next. Whatever their past, a user with nothing running beats one with some."""
         return self.slots[user] * weight, weight

@@ -43,6 +43,10 @@ class Shape(NamedTuple):
     criteria: Criteria
     avoid: frozenset[str] = frozenset()
 
+    @property
+    def slots(self) -> int:
+        return self.nodes * self.room.slots
+
 
 class LiveJob:
     def __init__(self, record: JobRecord, spec: Job) -> None:
