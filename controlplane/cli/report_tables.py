@@ -35,7 +35,7 @@ def times_table(report: Report) -> Table:
 
 def users_table(report: Report) -> Table:
     rows: list[list[object]] = [
-        [user.name, user.jobs, user.attempts, duration(user.slot_time), percent(user.share)]
+        [user.name, user.jobs, user.attempts, slot_time(user.slot_time), percent(user.share)]
         for user in report.users
     ]
     return Table(["user", "jobs", "attempts", "slot time", "share"], rows)
@@ -43,7 +43,7 @@ def users_table(report: Report) -> Table:
 
 def nodes_table(report: Report) -> Table:
     rows: list[list[object]] = [
-        [node.name, node.slots or "-", node.attempts, duration(node.slot_time), percent(node.use)]
+        [node.name, node.slots or "-", node.attempts, slot_time(node.slot_time), percent(node.use)]
         for node in report.nodes
     ]
     return Table(["node", "slots", "attempts", "slot time", "use"], rows)
@@ -51,6 +51,11 @@ def nodes_table(report: Report) -> Table:
 
 def duration(seconds: float | None) -> str:
     return "-" if seconds is None else format_duration(seconds)
+
+
+def slot_time(seconds: float) -> str:
+    """Use is reckoned in hours, and not in days."""
+    return format_duration(seconds) if seconds < 86400 else f"{seconds / 3600:,.0f}h"
 
 
 def percent(part: float | None) -> str:

@@ -45,7 +45,11 @@ async def serve(settings: HeadSettings) -> None:
     )
     daemon.ready()
     await daemon.until_stopped(
-        head.run(), head.tick(), jobs.expire(), *(each.run() for each in (*head.dispatchers.values(), *yacs))
+        head.run(),
+        head.tick(),
+        jobs.expire(),
+        *(each.run() for each in head.dispatchers.values()),
+        *(port.run() for port in yacs),
     )
     await head.stop()
     await runner.cleanup()
