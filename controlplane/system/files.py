@@ -44,7 +44,7 @@ def expand(root: Path, names: Iterable[str]) -> dict[str, os.stat_result]:
 
 
 def fingerprint(path: Path) -> str:
-    """Of the names, sizes and times of its files. dispatch/task.sh computes the same."""
+    """Of the names, sizes and times of its files. dispatch/portable/task.sh computes the same."""
     files = walk(path) if path.is_dir() else [("", path.stat())]
     lines = [
         b"%s %d %d.%09d\0" % (os.fsencode(name), status.st_size, *divmod(status.st_mtime_ns, 10**9))
