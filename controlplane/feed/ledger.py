@@ -59,6 +59,8 @@ class Ledger:
         for place in sorted(self._open.iterdir()):
             if (place / "claim.json").exists():
                 self.claims.append(_read(place / "claim.json", Claim))
+            elif not any(place.glob("results/*")):
+                shutil.rmtree(place, ignore_errors=True)  # half made or half dropped
 
     def _check(self, wanted: Purpose) -> None:
         if not (file := self.folder / "feed.json").exists():

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -96,9 +97,8 @@ def test_the_example_server_gets_back_its_gromacs_results(cluster, work_server):
     cluster.muster("feed", url, env={"MUSTER_FEED_TOKEN": "right"})
     for kelvin in (280, 300, 320):
         assert json.loads(cluster.read(f"campaign/water-{kelvin}K.json"))["outcome"] == "succeeded"
-        averages = result(cluster.cwd / f"campaign/water-{kelvin}K.tar.gz", "main.0/averages.txt")
-        (mean,) = [line.split()[1] for line in averages.splitlines() if line.startswith("Temperature")]
-        assert float(mean) == pytest.approx(kelvin, abs=15)
+        log = result(cluster.cwd / f"campaign/water-{kelvin}K.tar.gz", "main.0/md.log")
+        assert re.search(rf"(?s)ref-t: +{kelvin}\n.*Finished mdrun", log)
 
 
 def test_no_unit_is_lost_or_run_twice_whichever_process_is_killed(
@@ -132,7 +132,7 @@ def test_no_unit_is_lost_or_run_twice_whichever_process_is_killed(
     assert sorted(job.name for job in cluster.client.queue(True)) == names
     assert [result(cluster.cwd / f"campaign/{name}.tar.gz", "main.0/out").strip() for name in names] == names
     assert {json.loads(cluster.read(f"campaign/{name}.json"))["outcome"] for name in names} == {"succeeded"}
-    assert not list(cluster.cwd.glob("muster-feed/open/*/claim.json"))
+    assert not list(cluster.cwd.glob("muster-feed/open/*"))
 
 
 # The feeder, killed as it is about to write the Nth thing to its ledger, which is just after each deed.
@@ -156,8 +156,8 @@ def test_a_deed_that_the_feeder_died_before_recording_is_repeated_without_harm(
 ):
     make_units(cluster.cwd / "units", {name: f"command: echo {name} >>{cluster.cwd}/runs" for name in "ab"})
     _, url = work_server("--units=units", cwd=cluster.cwd)
-    # Each life gets one step further: a unit is granted, submitted, seen to end, and reported.
-    for fatal in (2, 2, 2, 2):
+    # Each life gets one step further: a unit is claimed, granted, submitted, seen to end, and reported.
+    for fatal in (1, 2, 2, 2, 2):
         command = [cluster.command()[0], "-c", DYING_FEEDER, str(fatal), "feed", url, "--max-units=1"]
         assert subprocess.run(command, cwd=cluster.cwd, env=cluster.env).returncode == -signal.SIGKILL
     first_report = cluster.read("campaign/a.json")
@@ -165,6 +165,7 @@ def test_a_deed_that_the_feeder_died_before_recording_is_repeated_without_harm(
     assert sorted(cluster.read("runs").split()) == ["a", "b"]
     assert json.loads(first_report) == json.loads(cluster.read("campaign/a.json"))
     assert outcomes(cluster.cwd / "muster-feed") == {"a": "succeeded", "b": "succeeded"}
+    assert not list(cluster.cwd.glob("muster-feed/open/*"))
 
 
 def test_a_job_that_the_head_has_forgotten_is_not_run_again(new_cluster, make_units, spawn):
