@@ -107,9 +107,7 @@ def main(gibibytes: float) -> None:
                     )
                     timed("cmp", folder / "in", folder / "out")
                     (folder / "out").unlink()
-                    print(
-                        f"scp {by_scp:.1f} s, Muster {by_muster:.1f} s: {by_scp / by_muster:.2f} of scp's speed"
-                    )
+                    print(f"scp {by_scp:.1f} s, Muster {by_muster:.1f} s: {by_scp / by_muster:.2f} as fast")
         finally:
             timed(*muster, "local", "stop")
     for kind, (least, most) in sorted(memory.items()):

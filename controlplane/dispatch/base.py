@@ -47,7 +47,7 @@ class Desk(Protocol):
 
 
 class Dispatcher(ABC):
-    """Stages, executes and retrieves. It is called only about what is stored, and must not block the event loop.
+    """Stages, executes and retrieves. It is told only of what is stored, and must not block.
 
     After a restart it finds its attempts in `scheduler.open`. Any of them may or may not have been started.
     """

@@ -79,13 +79,13 @@ class Deliveries:
             return Receipt(failure=str(error))
 
     def clear(self, task: LiveTask, attempt: str) -> None:
-        """Once it is stored that the delivery is done. Results that a later step gets stay until the job succeeds."""
+        """Once the delivery is stored as done. What a later step gets stays until the job succeeds."""
         self._journal(task.record.job, attempt).unlink(missing_ok=True)
         if not any(task.record.step in step.after for step in task.job.spec.steps):
             self._spool.results(task.record.job, task.name).unlink(missing_ok=True)
 
     async def upstream(self, task: LiveTask) -> str:
-        """The digest of the bundle with the outputs of the steps that this one comes after. Empty if they made none."""
+        """The digest of a bundle with the earlier steps' outputs. Empty if they made none."""
         folder = self._spool.job(task.record.job)
         pointer = folder / f"{task.record.step}.upstream"
         async with self._spool.lock(pointer):

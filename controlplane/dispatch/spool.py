@@ -78,7 +78,7 @@ class Spool:
             path.unlink(missing_ok=True)
 
     async def keep_results(self, received: Received, job: int, task: str, owner: User) -> None:
-        """The move comes before the first wait, so the caller's check that the attempt is current still holds."""
+        """The move comes before any wait, so a check that the attempt is open still holds for it."""
         target = self.results(job, task)
         self._make_folder(job)
         give(received.path, owner)

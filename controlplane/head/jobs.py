@@ -6,7 +6,7 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from controlplane.head.head import Head
-from controlplane.model.errors import BadInput, MusterError
+from controlplane.model.errors import BadInput, MusterError, suggest
 from controlplane.model.jobs import Job
 from controlplane.model.records import JobRecord, State, User
 from controlplane.model.views import Accepted
@@ -51,9 +51,8 @@ class Jobs:
         await head.deliveries.accounts.of(owner)
         record = admit(spec, 0, owner, head.settings, head.now().wall)
         if record.dispatcher not in head.dispatchers:
-            raise BadInput(
-                f"the dispatcher {record.dispatcher!r} is not set up here; there is {', '.join(head.dispatchers)}"
-            )
+            remedy = suggest(record.dispatcher, head.dispatchers)
+            raise BadInput(f"the dispatcher {record.dispatcher!r} is not set up here; {remedy}")
         head.dispatchers[record.dispatcher].check(spec, owner)
         uploads = head.spool.upload_folder(owner, token) if token else None
         _check_inputs(spec, {path.name for path in uploads.glob("*")} if uploads else set())
@@ -159,7 +158,8 @@ class Jobs:
             for name, step in job.steps.items()
         }
         return [
-            f"no known node can run {f'step {name} of ' * (len(reasons) > 1)}job {job.record.id}, so it waits: it {reason}"
+            f"no known node can run {f'step {name} of ' * (len(reasons) > 1)}job {job.record.id}, "
+            f"so it waits: it {reason}"
             for name, reason in reasons.items()
             if reason
         ]

@@ -59,7 +59,7 @@ class Store:
         (version,) = self._writer.execute("PRAGMA user_version").fetchone()
         if version > len(MIGRATIONS):
             raise MusterError(
-                f"{self._path} has format {version}, and this Muster knows up to {len(MIGRATIONS)}; upgrade it"
+                f"{self._path} has format {version}, which is newer than this Muster; upgrade it"
             )
         # FULL syncs the log at every commit, which is what makes an acknowledgement outlast a power cut.
         self._writer.executescript(
@@ -158,7 +158,8 @@ class Store:
         return list(self._records(TaskRecord, sql, job, limit))
 
     def live_jobs(self) -> list[Stored]:
-        sql = "SELECT record FROM jobs WHERE finished_at IS NULL OR id IN (SELECT job FROM tasks WHERE live) ORDER BY id"
+        sql = """SELECT record FROM jobs
+                 WHERE finished_at IS NULL OR id IN (SELECT job FROM tasks WHERE live) ORDER BY id"""
         tasks = "SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live"
         return [
             (job, self.spec(job.id), list(self._records(TaskRecord, tasks, job.id)))
@@ -168,7 +169,8 @@ class Store:
     def expired_jobs(self, finished_before: float, spared: Collection[int], limit: int) -> list[int]:
         """Results that were never delivered are kept until their job is cancelled."""
         sql = """SELECT id FROM jobs WHERE finished_at < ? AND id NOT IN (SELECT value FROM json_each(?))
-                 AND (json_extract(CAST(record AS TEXT), '$.cancelled') OR id NOT IN (SELECT job FROM tasks WHERE undelivered))
+                 AND (json_extract(CAST(record AS TEXT), '$.cancelled')
+                      OR id NOT IN (SELECT job FROM tasks WHERE undelivered))
                  LIMIT ?"""
         return [job for (job,) in self._read(sql, finished_before, _encode(list(spared)).decode(), limit)]
 

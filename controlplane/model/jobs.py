@@ -1,7 +1,7 @@
 """A job as its user asked for it. Every reader produces this, and the head stores it unchanged.
 
 A *template* is a `string.Template` over a task's variables: MUSTER_JOB, MUSTER_TASK, MUSTER_INDEX,
-MUSTER_ATTEMPT, MUSTER_NODE, MUSTER_NODES, MUSTER_SLOTS and its part's own. `literal` makes one from plain text.
+MUSTER_ATTEMPT, MUSTER_NODE, MUSTER_NODES, MUSTER_SLOTS and its part's own. `literal` makes one of plain text.
 """
 
 from typing import Annotated, Literal

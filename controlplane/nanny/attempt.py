@@ -104,7 +104,7 @@ class Attempt:
         await self._conclude(status)
 
     async def examine(self) -> bool:
-        """After a restart: whether it ever began. One that did not is dropped, and the head sends it again."""
+        """After a restart: whether it ever began. If not, it is dropped, and the head sends it again."""
         with suppress(FileNotFoundError), closing(Board(self._folder.record, Record, os.O_RDONLY)) as board:
             self._record = board.read()
         if not self._record:

@@ -37,7 +37,7 @@ class Confinement:
             log.info(
                 "Tasks get cgroups, with the controllers: %s.", ", ".join(sorted(self._controllers)) or "none"
             )
-        # A slot is a core or, on a node that offers more slots than that, a thread. Beyond that they are shared.
+        # A slot is a core or, where there are more slots than that, a thread. Beyond that they share.
         cores = facts.cores()
         threads = [(cpu,) for core in cores for cpu in core]
         units = cores if slots <= len(cores) else threads if slots <= len(threads) else []

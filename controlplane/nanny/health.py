@@ -33,7 +33,7 @@ def scratch_problem(settings: NannySettings) -> str | None:
     free = shutil.disk_usage(settings.state).free
     if free >= settings.min_scratch:
         return None
-    return f"{format_size(free)} of scratch space is free, and min_scratch is {format_size(settings.min_scratch)}"
+    return f"{format_size(free)} is free, and min_scratch is {format_size(settings.min_scratch)}"
 
 
 def _disk_problem(state: Path) -> str | None:

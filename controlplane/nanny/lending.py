@@ -1,4 +1,4 @@
-"""`python -m` this to write a catalogued file as a bundle, with its user's rights, for another node's task."""
+"""A program that writes a catalogued file as a bundle, with its user's rights, for another node's task."""
 
 import os
 import sys

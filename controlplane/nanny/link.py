@@ -26,7 +26,7 @@ class Link:
         greeting: Callable[[], Sequence[News]],
         obey: Callable[[Instruction], None],
     ) -> None:
-        """`greeting` is all that a head which knows nothing must hear, so news lost with a connection is no loss."""
+        """`greeting` is the node's whole state, so news that is lost with a connection is no loss."""
         self._transfers, self._lease, self._greeting, self._obey = transfers, lease, greeting, obey
         self._lease_end = lease.read() or 0.0
         self._heartbeat, self._jitter = 5.0, 0.2  # until the head gives its own

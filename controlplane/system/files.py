@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def walk(root: Path, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """All that lies below `root/start`, folders before their contents, relative to `root`. No link is followed."""
+    """All that lies below `root/start`, folders first, relative to `root`. No link is followed."""
     folders = [start]
     while folders:
         folder = folders.pop()

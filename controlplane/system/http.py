@@ -25,7 +25,7 @@ async def errors_as_text(request: web.Request, handler: Handler) -> web.StreamRe
 async def stream(
     request: web.Request, pieces: Pieces, headers: Mapping[str, str] | None = None
 ) -> web.StreamResponse:
-    """At the pace of the reader. A failure breaks the connection, so that a part is not taken for the whole."""
+    """At the reader's pace. A failure breaks the connection, so that no part passes for the whole."""
     response = web.StreamResponse(headers=headers)
     await response.prepare(request)
     try:

@@ -32,7 +32,7 @@ def _names_used_twice(request: Combine) -> set[str]:
 
 
 def _write(request: Combine, used_twice: set[str]) -> None:
-    """Every file of such a name gets its task's label. If one kept the name, a reader would take it for all."""
+    """Each such file gets its task's label. If one kept the name, a reader would take it for all."""
     with tarfile.open(request.target, "w:", format=tarfile.PAX_FORMAT, copybufsize=2**20) as bundle:  # type: ignore[call-overload]
         for task, results in request.results.items():
             with tarfile.open(results, "r:") as source:

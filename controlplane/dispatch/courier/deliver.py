@@ -1,7 +1,7 @@
 """Putting results in a user's folders: whole, once, and over nothing.
 
 All is first laid out and synced in a hidden stage beside each destination, which the journal then records.
-From there it is moved in by renames and links. After a crash, what is left in the stages is what is left to do.
+From there it is moved in by renames and links. After a crash, what is left in the stages is still to do.
 """
 
 import errno
@@ -96,7 +96,7 @@ class Delivery:
         return target
 
     def _place_for(self, folder: Path) -> Path:
-        """Where the folder's new contents are laid out. Its missing parents arrive with them, in one rename."""
+        """Where the folder's new contents are laid out. Its missing parents arrive in the same rename."""
         root = next(path for path in (folder, *folder.parents) if path.is_dir())
         for anchor in map(Path, self._request.anchors):
             if folder.is_relative_to(anchor) and not root.is_relative_to(anchor):

@@ -1,4 +1,4 @@
-"""The files that nannies fetch and send. A node gets and gives only those of the attempts that are open on it."""
+"""The files that nannies fetch and send. A node has access only to those of its open attempts."""
 
 import asyncio
 import secrets
@@ -100,7 +100,7 @@ class Files:
         return web.Response(text=received.digest)
 
     async def _borrow(self, request: web.Request) -> web.StreamResponse:
-        """A catalogued file goes from the node that holds it, through the spool, to the node that needs it."""
+        """A catalogued file goes from a node that holds it, through the spool, to the one that asks."""
         task = self._task(request)
         item = task.step.spec.task_inputs(task.record.position)[int(request.match_info["input"])]
         failures = []

@@ -1,4 +1,4 @@
-"""The file catalog. It holds names and places alone: whoever uses an entry reads the file with their own rights."""
+"""The file catalog. It holds names and places alone: a file is read with its user's own rights."""
 
 import asyncio
 

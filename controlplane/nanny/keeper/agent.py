@@ -1,4 +1,4 @@
-"""`$MUSTER_RSH NODE COMMAND...`. It is copied beside the keeper's socket, and uses the standard library alone."""
+"""`$MUSTER_RSH NODE COMMAND...`. It is copied beside the keeper's socket, and needs nothing of Muster."""
 
 import base64
 import json
