@@ -97,7 +97,7 @@ def test_the_manual_describes_every_variable():
         ({"muster_shared": ["data"]}, "start it with /"),
         ({"muster_shared": "/data"}, "not a list"),
         ({"muster_settings": {"heartbeet": "1s"}}, "did you mean heartbeat?"),
-        ({"muster_settings": {"lease": "6s"}}, "three times heartbeat"),
+        ({"muster_settings": {"lease": "6s"}}, "twice heartbeat"),
         ({"muster_settings": {"socket": "/tmp/head"}}, "socket is for site.yml to set"),
         ({"muster_node_settings": {"cash": "1G"}}, "did you mean cache?"),
         ({"muster_address": "198.51.100.1"}, "outside the network"),
