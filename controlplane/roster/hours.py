@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 
@@ -49,11 +50,17 @@ def parse_hours(text: str) -> Hours:
 
 def window(hours: Hours, zone: tzinfo, now: float) -> Window:
     """The open stretch that holds `now`, or else the next one. One that never closes ends at infinity."""
-    return next(found for found in _windows(hours, zone, _monday(zone, now)) if found[1] > now)
+    windows = _windows(hours, zone, _monday(zone, now))
+    return windows[bisect(windows, now, key=lambda found: found[1])]
 
 
 def longest_window(hours: Hours, zone: tzinfo, now: float) -> float:
-    return max(end - start for start, end in _windows(hours, zone, _monday(zone, now)))
+    return _longest(hours, zone, _monday(zone, now))
+
+
+@lru_cache(maxsize=1024)
+def _longest(hours: Hours, zone: tzinfo, monday: date) -> float:
+    return max(end - start for start, end in _windows(hours, zone, monday))
 
 
 def _monday(zone: tzinfo, now: float) -> date:

@@ -183,10 +183,7 @@ class Roster:
         return [NodeChanged(name, f"{'can' if reachable else 'cannot'} be reached by {dispatcher}")]
 
     def on_forget(self, name: str) -> list[RosterEffect]:
-        if self.nodes[name].state not in (Liveness.LOST, Liveness.LEFT):
-            raise MusterError(
-                f"{name} is {self.nodes[name].state}; only a node that is lost or has left is forgotten"
-            )
+        self.must_be_gone(name)
         del self.nodes[name], self.pulses[name]
         self._unsaved.discard(name)
         self._barred = {barred for barred in self._barred if barred[0] != name}
@@ -211,6 +208,10 @@ class Roster:
             raise BadInput(f"there is no node {typed!r}; {suggest(typed, self.nodes)}")
         # A port that one node gave up may be another's by now.
         return max(found, key=lambda node: node.seen_at)
+
+    def must_be_gone(self, name: str) -> None:
+        if (state := self.nodes[name].state) not in (Liveness.LOST, Liveness.LEFT):
+            raise MusterError(f"{name} is {state}; only a node that is lost or has left is forgotten")
 
     def serves(self, node: Node, dispatcher: str) -> bool:
         return node.engine is None and (dispatcher != "nanny" or node.profile.has_nanny)

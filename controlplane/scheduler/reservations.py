@@ -4,12 +4,11 @@ A blocked line reserves nodes until one of its tasks starts. Two lines may reser
 respects the earlier, so the oldest reservation always comes through.
 """
 
-import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from controlplane.model.nodes import Node
 from controlplane.scheduler.floor import Floor, Suits, deadline
@@ -20,6 +19,8 @@ PER_USER = 8
 # Behind a task with no time limit the choice of nodes is a guess, and is made again. The wait doubles each
 # time, so that in the end it outlasts what runs on the chosen nodes.
 FIRST_RETHINK = 600.0
+# Working out when a node has room is slow, so it is done only for the emptiest: this many more than needed.
+SHORTLIST = 64
 
 
 @dataclass
@@ -109,12 +110,15 @@ class Reservations:
             """With no limit, the best guess is that it is halfway."""
             return deadline(task) if task.step.record.time else 2 * now - task.attempt.started_at
 
-        def cost(node: Node) -> tuple[int, float, int, str]:
-            soonest = self._room_at(node, line.shape.room, now, likely_end)
-            return claims[node.name], soonest, self._floor.used[node.name].slots, node.name
+        def crowding(node: Node) -> tuple[int, int, str]:
+            return claims.get(node.name, 0), self._floor.used[node.name].slots, node.name
 
-        suitable = filter(suits, self._floor.roster.nodes.values())
-        return {node.name: node for node in heapq.nsmallest(line.shape.nodes, suitable, key=cost)}
+        def cost(node: Node) -> tuple[int, float]:
+            return claims[node.name], self._room_at(node, line.shape.room, now, likely_end)
+
+        suitable = filter(suits, sorted(self._floor.roster.nodes.values(), key=crowding))
+        shortlist = islice(suitable, line.shape.nodes + SHORTLIST)
+        return {node.name: node for node in sorted(shortlist, key=cost)[: line.shape.nodes]}
 
     def _room_at(self, node: Node, need: Room, now: float, end: Callable[[LiveTask], float]) -> float:
         free, moment = self._floor.free(node), now

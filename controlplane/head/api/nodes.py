@@ -1,7 +1,6 @@
 """Requests about nodes."""
 
 import re
-from collections.abc import Callable
 
 from aiohttp import web
 
@@ -58,77 +57,78 @@ class NodesApi:
         return answer({node.name: await self._head.report_bad(node.name, reason) for node in nodes})
 
     async def _drain(self, request: web.Request) -> web.Response:
-        def drain(node: Node, action: NodeAction) -> None:
-            drain = Drain(
-                action.owner or MANUAL,
-                action.text,
-                self._head.now().wall,
-                action.move,
-                caller(request).user.name,
-            )
+        action, nodes = await self._order(request)
+        by, now = caller(request).user.name, self._head.now().wall
+        drain = Drain(action.owner or MANUAL, action.text, now, action.move, by)
+        for node in nodes:
             self._head.apply(self._roster.on_drain(node.name, drain))
-
-        return await self._change(request, drain)
+        return await self._stored(nodes)
 
     async def _resume(self, request: web.Request) -> web.Response:
-        def resume(node: Node, action: NodeAction) -> None:
+        action, nodes = await self._order(request)
+        for node in nodes:
             for owner in [action.owner] if action.owner else [MANUAL, "quarantine"]:
                 self._head.apply(self._roster.on_resume(node.name, owner))
-
-        return await self._change(request, resume)
+        return await self._stored(nodes)
 
     async def _ban(self, request: web.Request) -> web.Response:
-        def ban(node: Node, action: NodeAction) -> None:
+        action, nodes = await self._order(request)
+        for node in nodes:
             entry = Ban(node.name, action.text, self._head.now().wall, caller(request).user.name)
             self._head.apply(self._roster.on_blacklist(node.name, entry))
-
-        return await self._change(request, ban)
+        return await self._stored(nodes)
 
     async def _pardon(self, request: web.Request) -> web.Response:
-        def pardon(node: Node, action: NodeAction) -> None:
+        _, nodes = await self._order(request)
+        for node in nodes:
             if not node.ban:
                 raise MusterError(f"{node.name} is not on the blacklist")
+        for node in nodes:
             self._head.apply(self._roster.on_blacklist(node.name, None))
-
-        return await self._change(request, pardon)
+        return await self._stored(nodes)
 
     async def _leave(self, request: web.Request) -> web.Response:
-        def leave(node: Node, action: NodeAction) -> None:
-            nannies = self._head.dispatchers["nanny"]
-            assert isinstance(nannies, NannyDispatcher)
-            if node.state is not Liveness.LEFT:
-                if not nannies.send(node.name, Leave()):
-                    raise MusterError(f"{node.name} has no nanny connected")
+        _, nodes = await self._order(request)
+        nannies = self._head.dispatchers["nanny"]
+        assert isinstance(nannies, NannyDispatcher)
+        unheard = []
+        for node in [node for node in nodes if node.state is not Liveness.LEFT]:
+            if nannies.send(node.name, Leave()):
                 self._head.apply(self._roster.on_leave(node.name, self._head.now()))
-
-        return await self._change(request, leave)
+            else:
+                unheard.append(node.name)
+        if unheard:
+            others = "; the others are leaving" if len(unheard) < len(nodes) else ""
+            raise MusterError(f"no nanny is connected on {', '.join(unheard)}{others}")
+        return await self._stored(nodes)
 
     async def _forget(self, request: web.Request) -> web.Response:
-        def forget(node: Node, action: NodeAction) -> None:
-            """The admin's word that the node is dead, and all that ran on it."""
-            head = self._head
-            tasks = list(head.scheduler.floor.tasks[node.name].values())
-            if any(len(task.attempt.nodes) > 1 for task in tasks):
+        """The admin's word that the nodes are dead, and all that ran on them."""
+        _, nodes = await self._order(request)
+        head, tasks = self._head, self._head.scheduler.floor.tasks
+        for node in nodes:
+            self._roster.must_be_gone(node.name)
+            if any(len(task.attempt.nodes) > 1 for task in tasks[node.name].values()):
                 raise MusterError(
                     f"a task on several nodes is still being stopped on {node.name}; try again shortly"
                 )
+        for node in nodes:
             head.apply(self._roster.on_forget(node.name))
-            for task in tasks:
+            for task in list(tasks[node.name].values()):
                 head.ended(task, Ending(Outcome.LOST, f"{node.name} was forgotten"))
             head.scheduler.on_node_back(node.name, set(), head.now().wall)
+        return await self._stored(nodes)
 
-        return await self._change(request, forget)
-
-    async def _change(self, request: web.Request, change: Callable[[Node, NodeAction], None]) -> web.Response:
+    async def _stored(self, nodes: list[Node]) -> web.Response:
         """Answers with the nodes as they then are."""
-        caller(request).must_be_admin()
-        action, nodes = await self._action(request)
-        for node in nodes:
-            change(node, action)
         await self._head.stored()
         return answer(
             [views.node_view(self._head, node, False) for node in nodes if node.name in self._roster.nodes]
         )
+
+    async def _order(self, request: web.Request) -> tuple[NodeAction, list[Node]]:
+        caller(request).must_be_admin()
+        return await self._action(request)
 
     async def _action(self, request: web.Request) -> tuple[NodeAction, list[Node]]:
         action = await body(request, NodeAction)
