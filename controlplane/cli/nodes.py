@@ -62,7 +62,7 @@ def nodes(match: Sequence[str], info: bool, as_json: bool) -> None:
             f"{node.host}:{node.port}",
             node.state,
             f"{node.busy}/{node.slots}",
-            node.image,
+            node.image and node.image[:12],
             *_facts(node),
             _remarks(node),
         )
@@ -82,7 +82,7 @@ def drain(names: list[str], reason: str, move: bool, wait: bool, owner: str | No
     client = Client()
     drained = client.drain(names, reason, owner, move)
     if wait:
-        _wait_until(client, drained, lambda node: not node.busy)
+        _wait_until(client, drained, lambda node: node.idle)
 
 
 @click.command()

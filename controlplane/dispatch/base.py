@@ -85,6 +85,10 @@ class Dispatcher(ABC):
     def node_changed(self, name: str) -> None:
         """Its state, its drains or its blacklisting."""
 
+    def occupies(self, name: str) -> bool:
+        """Whether its engine may have work on the node that the scheduler does not know of."""
+        return False
+
     @abstractmethod
     async def probe(self, name: str) -> bool | None:
         """Whether the node answers. None if it is not this dispatcher's to say."""

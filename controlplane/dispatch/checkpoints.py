@@ -20,8 +20,11 @@ from controlplane.system.files import sync
 
 
 class CheckpointStore:
-    def __init__(self, spool: Spool, generations: int, budget: int) -> None:
+    def __init__(
+        self, spool: Spool, generations: int, budget: int, unfinished: Callable[[int], bool]
+    ) -> None:
         self._spool, self._generations, self._budget = spool, generations, budget
+        self._unfinished = unfinished
         self._root = spool.root / "checkpoints"
         self._root.mkdir(mode=0o700, exist_ok=True)
         self._sizes = {folder: _size(folder) for folder in self._root.glob("*/*")}
@@ -97,23 +100,22 @@ class CheckpointStore:
         return path
 
     def _make_room(self, folder: Path, manifest: Manifest) -> None:
-        """Older generations give way, the largest task's first. A task's newest goes only for a newer one."""
+        """Those of jobs that are over give way, and then older generations, the largest first."""
         new = sum(chunk.size for chunk in set(manifest.enclosed))
-        for other in sorted(self._sizes, key=self._sizes.__getitem__, reverse=True):
+        wanted = {other: self._unfinished(int(other.parent.name)) for other in self._sizes}
+        for other in sorted(wanted, key=lambda other: (wanted[other], -self._sizes[other])):
             if sum(self._sizes.values()) + new <= self._budget:
                 return
-            self._trim(other, 1)
+            self._trim(other, 1 if wanted[other] else 0)
         others = sum(size for other, size in self._sizes.items() if other != folder)
         if others + sum(chunk.size for chunk in set(manifest.chunks)) > self._budget:
             raise NoRoom(f"it does not fit in the head's checkpoint_budget of {format_size(self._budget)}")
 
     def _trim(self, folder: Path, keep: int) -> None:
-        generations = _generations(folder)
-        wanted = {f"{generation}.json" for generation in generations[-keep:]}
+        generations = _generations(folder)[::-1][:keep]
+        wanted = {f"{generation}.json" for generation in generations}
         wanted |= {
-            chunk.digest
-            for generation in generations[-keep:]
-            for chunk in _manifest(folder, generation).chunks
+            chunk.digest for generation in generations for chunk in _manifest(folder, generation).chunks
         }
         # Manifests first, so that none is ever without its chunks.
         for path in sorted(folder.glob("*"), key=lambda path: path.suffix != ".json"):

@@ -12,7 +12,7 @@ from controlplane.dispatch.orders import fill, variables
 from controlplane.dispatch.spool import Spool
 from controlplane.model.errors import MusterError
 from controlplane.model.jobs import DISCARD, Job, Step, literal
-from controlplane.model.records import Ending, User
+from controlplane.model.records import Attempt, Ending, Outcome, User
 from controlplane.scheduler.work import LiveTask
 from controlplane.system.files import sync, trouble
 from controlplane.system.helpers import Accounts, Helpers
@@ -37,7 +37,7 @@ class Deliveries:
 
     def request(self, task: LiveTask, ending: Ending) -> Deliver | None:
         """None if there is nothing to deliver."""
-        job, step, job_id, attempt = task.job.spec, task.step.spec, task.record.job, task.attempt.id
+        job, step, job_id = task.job.spec, task.step.spec, task.record.job
         logs = {
             path: named
             or (job.deliver_logs and f"{destination(job, step)}/muster-{job_id}.{task.name}.{stream[3:]}")
@@ -55,15 +55,17 @@ class Deliveries:
             for output in outputs
         ]
         return Deliver(
-            attempt=attempt,
+            name=_name(task.attempt),
             label=f"{job_id}-{task.name}",
             umask=job.umask,
-            journal=self._inside(self._journal(job_id, attempt)),
+            journal=self._inside(self._journal(job_id, task.attempt)),
             anchors=job.anchors,
             results=self._inside(self._spool.results(job_id, task.name)) if ending.has_files else None,
             to=to,
             picks=picks if any(output.to for output in outputs) else [],
             logs={self._inside(path): fill(template, values) for path, template in logs.items() if template},
+            provisional=ending.outcome is not Outcome.SUCCEEDED,
+            earlier=[self._inside(self._journal(job_id, attempt)) for attempt in task.record.attempts[:-1]],
         )
 
     async def deliver(self, request: Deliver, owner: User) -> Receipt:
@@ -78,10 +80,11 @@ class Deliveries:
         except MusterError as error:
             return Receipt(failure=str(error))
 
-    def clear(self, task: LiveTask, attempt: str) -> None:
-        """Once the delivery is stored as done. What a later step gets stays until the job succeeds."""
-        self._journal(task.record.job, attempt).unlink(missing_ok=True)
-        if not any(task.record.step in step.after for step in task.job.spec.steps):
+    def clear(self, task: LiveTask, ending: Ending) -> None:
+        """Once the delivery is stored as done. What a later step or a retry needs stays."""
+        if ending.outcome is Outcome.SUCCEEDED:
+            self._journal(task.record.job, task.attempt).unlink(missing_ok=True)
+        if ending.has_files and not any(task.record.step in step.after for step in task.job.spec.steps):
             self._spool.results(task.record.job, task.name).unlink(missing_ok=True)
 
     async def upstream(self, task: LiveTask) -> str:
@@ -117,11 +120,15 @@ class Deliveries:
             return None
         return path if wanted_empty or path.exists() else None
 
-    def _journal(self, job: int, attempt: str) -> Path:
-        return self._spool.job(job) / f"{attempt}.journal"
+    def _journal(self, job: int, attempt: Attempt) -> Path:
+        return self._spool.job(job) / f"{_name(attempt)}.journal"
 
     def _inside(self, path: Path) -> str:
         return str(path.relative_to(self._spool.root))
+
+
+def _name(attempt: Attempt) -> str:
+    return f"{attempt.id}-{int((attempt.finished_at or 0) * 1000):x}"
 
 
 def _results_of(folder: Path, steps: tuple[str, ...]) -> list[Path]:

@@ -28,6 +28,7 @@ from controlplane.system.files import sync
 
 STREAMS = ("stdout", "stderr")
 ABANDONED_AFTER = 86400.0
+LARGE_LOG = 2**20
 
 
 class NoRoom(MusterError):
@@ -47,6 +48,7 @@ class Spool:
         root.mkdir(mode=0o711, exist_ok=True)
         for name in ("incoming", "uploads", "bundles", "jobs"):
             (root / name).mkdir(mode=0o711 if name == "jobs" else 0o700, exist_ok=True)
+        self.short_of_room = asyncio.Event()
         self._followers: defaultdict[int, list[Callable[[Path], None]]] = defaultdict(list)
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
@@ -97,7 +99,8 @@ class Spool:
                 with open(_private(path, os.O_WRONLY | os.O_CREAT), "wb") as file:
                     give(path, owner)
                     file.seek(offset)
-                    digest = await streams.write(pieces, self.sparing(file.write))
+                    # No log takes more than it leaves free, so a runaway holds up only its own task.
+                    digest = await streams.write(pieces, self.sparing(file.write, file.tell))
                     file.truncate()
                 await asyncio.to_thread(sync, path, *folders)
         for follower in self._followers.get(job, ()):
@@ -109,9 +112,11 @@ class Spool:
         os.close(_private(path, os.O_WRONLY | os.O_CREAT))
         give(path, owner)
 
-    def sparing(self, write: Callable[[bytes], object]) -> Callable[[bytes], None]:
+    def sparing(
+        self, write: Callable[[bytes], object], more: Callable[[], int] = int
+    ) -> Callable[[bytes], None]:
         def write_if_room(piece: bytes) -> None:
-            if shutil.disk_usage(self.root).free - len(piece) < self._reserve:
+            if shutil.disk_usage(self.root).free - len(piece) < self._reserve + more():
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             write(piece)
 
@@ -124,8 +129,9 @@ class Spool:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
+            self.short_of_room.set()
             raise NoRoom(
-                f"the head's disk is full, less its spool_reserve of {format_size(self._reserve)}"
+                f"the head's disk has no room, with its spool_reserve of {format_size(self._reserve)}"
             ) from None
 
     @contextmanager
@@ -170,6 +176,19 @@ class Spool:
         for path in self.job(job).glob("*"):
             if path.suffix[1:] not in STREAMS:
                 path.unlink(missing_ok=True)
+
+    def large_logs(self) -> list[tuple[int, Path]]:
+        """Each with its job."""
+        found = []
+        for path in self.root.glob("jobs/*/*.std*"):
+            with suppress(FileNotFoundError):
+                found += [(int(path.parent.name), path)] * (path.stat().st_size > LARGE_LOG)
+        return found
+
+    def drop_log(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        with suppress(OSError), open(path, "xb", opener=_private) as file:
+            file.write(b"[muster: this log was dropped, as the head's disk was full]\n")
 
     def drop_job(self, job: int) -> None:
         shutil.rmtree(self.job(job), ignore_errors=True)

@@ -12,6 +12,7 @@ from controlplane.head.api.nodes import NodesApi
 from controlplane.head.api.report import ReportApi
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
+from controlplane.head.retention import expire, make_room
 from controlplane.head.yacs import YacsPort
 from controlplane.model.jobs import MAX_JOB_BYTES
 from controlplane.model.settings import HeadSettings
@@ -47,7 +48,8 @@ async def serve(settings: HeadSettings) -> None:
     await daemon.until_stopped(
         head.run(),
         head.tick(),
-        jobs.expire(),
+        expire(head),
+        make_room(head),
         *(each.run() for each in head.dispatchers.values()),
         *(port.run() for port in yacs),
     )

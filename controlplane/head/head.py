@@ -40,7 +40,10 @@ class Head:
         self.store = Store(Path(settings.state) / "muster.db")
         self.spool = Spool(Path(settings.state) / "spool", settings.spool_reserve)
         self.checkpoints = CheckpointStore(
-            self.spool, settings.checkpoint_generations, settings.checkpoint_budget
+            self.spool,
+            settings.checkpoint_generations,
+            settings.checkpoint_budget,
+            lambda job: job in self.scheduler.jobs,
         )
         self.deliveries = Deliveries(self.spool)
         self.cannot_store = ""
@@ -68,6 +71,10 @@ class Head:
             settings, self.roster, chosen_policy(settings), self.store.usage(), engines
         )
         self._restore(set(kinds))
+        for node in self.roster.nodes.values():
+            if node.engine and node.engine not in engines:
+                node.drains.pop(node.engine, None)
+                node.engine = None
         self.dispatchers: dict[str, Dispatcher] = {
             name: kind(name, self) for name, kind in sorted(kinds.items())
         }
@@ -267,7 +274,7 @@ class Head:
             self.deliveries.underway.discard(attempt)
             self._dispatcher(task).release(task, attempt, keep=bool(receipt.failure))
             if not receipt.failure:
-                self.deliveries.clear(task, attempt)
+                self.deliveries.clear(task, ending)
                 if ending.outcome is Outcome.SUCCEEDED and task.step.spec.checkpoint:
                     background(self.checkpoints.drop(task.record.job, task.name))
 

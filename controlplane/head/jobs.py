@@ -15,7 +15,6 @@ from controlplane.scheduler.explain import impossible
 from controlplane.scheduler.work import LiveJob
 
 LAST_JOB = "last_job"
-EXPIRED_AT_ONCE = 200
 
 
 class Jobs:
@@ -117,29 +116,6 @@ class Jobs:
         with self._head.watching(job) as finished, suppress(TimeoutError):
             if not self.stored(job).state.final:
                 await asyncio.wait_for(finished.wait(), timeout)
-
-    async def expire(self) -> None:
-        """Forgets jobs some time after their end, for as long as the head runs."""
-        head = self._head
-        while True:
-            await asyncio.sleep(min(60, head.settings.retention / 2))
-            while jobs := self._expired():
-                head.scheduler.on_expired(set(jobs))
-                for job in jobs:
-                    head.store.delete("jobs", job)
-                # The files go first, since nothing would find them afterwards.
-                for job in jobs:
-                    await asyncio.to_thread(head.spool.drop_job, job)
-                    await head.checkpoints.drop(job)
-                await head.stored()
-            await asyncio.to_thread(head.spool.drop_abandoned)
-            head.spool.drop_unshared()
-
-    def _expired(self) -> list[int]:
-        head, live = self._head, self._head.scheduler.jobs
-        needed = {after.job for job in live.values() for after in job.spec.after}
-        found = head.store.expired_jobs(head.now().wall - head.settings.retention, needed, EXPIRED_AT_ONCE)
-        return [job for job in found if job not in live]
 
     async def _finished(self, jobs: Iterable[int]) -> dict[int, State]:
         """The states of those that are not with the scheduler, once the store has caught up with it."""

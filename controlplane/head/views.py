@@ -53,13 +53,15 @@ def job_in_full(store: Store, job: JobRecord, private: bool, limit: int) -> JobV
 
 def node_view(head: Head, node: Node, info: bool) -> NodeView:
     obstacle = head.roster.obstacle(node, head.now().wall)
+    busy = head.scheduler.floor.used[node.name].slots
     return NodeView(
         name=node.name,
         host=node.profile.host,
         port=node.profile.port,
         state=node.state,
         slots=node.profile.slots,
-        busy=head.scheduler.floor.used[node.name].slots,
+        busy=busy,
+        idle=not (busy or any(each.occupies(node.name) for each in head.dispatchers.values())),
         image=node.profile.facts.image,
         available=obstacle is None,
         obstacle=obstacle,

@@ -19,11 +19,13 @@ MAX_MATCHES = 500_000
 
 def find_inputs(text: str, folder: Path, context: Context) -> list[Input]:
     if text.startswith("catalog:?"):
-        return [entry.as_input() for entry in query_catalog(text.removeprefix("catalog:?"), context)]
+        return [
+            entry.as_input(os.path.exists) for entry in query_catalog(text.removeprefix("catalog:?"), context)
+        ]
     if text.startswith("catalog:"):
         if not (entry := context.entry(name := text.removeprefix("catalog:"))):
             raise BadInput(f"the catalog has no entry {name!r}; `muster catalog find` lists what it has")
-        return [entry.as_input()]
+        return [entry.as_input(os.path.exists)]
     return [local_input(path) for path in matches(text, folder)]
 
 

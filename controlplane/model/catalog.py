@@ -40,9 +40,11 @@ class Entry(Struct, frozen=True):
             return str(getattr(self, key))
         return next((value for name, value in self.metadata.items() if name.lower() == key), None)
 
-    def as_input(self, name: str | None = None) -> Input:
-        path = next((copy.path for copy in self.copies if copy.node is None), None)
-        return Input(name or self.filename, path, tuple(copy for copy in self.copies if copy.node))
+    def as_input(self, exists: Callable[[str], bool]) -> Input:
+        """A copy that the submitter should see, and that is gone, counts only where there is no other."""
+        on_nodes = tuple(copy for copy in self.copies if copy.node)
+        paths = [copy.path for copy in self.copies if not copy.node]
+        return Input(self.filename, next(filter(exists, paths), None if on_nodes else paths[0]), on_nodes)
 
 
 BUILT_IN_KEYS = ("name", "filename", "owner")

@@ -132,6 +132,11 @@ class Step(Value, frozen=True):
     def task_name(self, position: int) -> str:
         return f"{self.name}.{self.index(position)}"
 
+    def has_task(self, name: str) -> bool:
+        step, _, index = name.partition(".")
+        ranges = [span.indices for span in self.array] or [range(self.size)]
+        return step == self.name and index.isdecimal() and any(int(index[:20]) in span for span in ranges)
+
     def part(self, position: int) -> Part:
         return self.parts[position] if self.parts else Part()
 

@@ -3,7 +3,10 @@
 Unknown fields are ignored, so adding one with a default keeps a head and an older nanny talking.
 """
 
-from msgspec import Struct
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec import Struct, msgpack
 
 from controlplane.model.nodes import Profile
 from controlplane.model.orders import Control, Order, Progress
@@ -11,6 +14,7 @@ from controlplane.model.records import Ending, User
 
 PROTOCOL = 1
 MAX_FRAME = 256 * 2**20
+FRAME_TARGET = 2**20
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -110,3 +114,20 @@ class Reply(Struct, frozen=True):
     jitter: float
     wall: float
     instructions: tuple[Instruction, ...] = ()
+    more: bool = False  # instructions follow in another frame, and the lease waits for them
+
+
+Said = TypeVar("Said", bound=Message)
+
+
+def batches(messages: Sequence[Said]) -> list[tuple[Said, ...]]:
+    """At least one, and each small enough for a frame."""
+    found: list[list[Said]] = [[]]
+    size = 0
+    for message in messages:
+        if size > FRAME_TARGET:
+            found.append([])
+            size = 0
+        found[-1].append(message)
+        size += len(msgpack.encode(message))
+    return [tuple(batch) for batch in found]

@@ -77,6 +77,7 @@ class NodeView(Struct, kw_only=True):
     state: Liveness
     slots: int
     busy: int
+    idle: bool  # nothing runs there, through Muster or through its engine
     image: str | None
     available: bool
     obstacle: str | None  # why it is not

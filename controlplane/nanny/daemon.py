@@ -65,7 +65,7 @@ class Nanny:
         self._problems: dict[str, str] | None = None
         self._may_go = asyncio.Event()
 
-        self._lease = Board(state / LEASE, float, os.O_RDWR | os.O_CREAT)
+        lease = Board(state / LEASE, float, os.O_RDWR | os.O_CREAT)
         name, confinement = _name(identity), Confinement(self._profile.slots)
         self._on = Services(
             node=name,
@@ -79,9 +79,7 @@ class Nanny:
             transfers=transfers,
             tell=lambda news: self._link.tell(news),
         )
-        if not self._on.scratch.attempts():
-            self._lease.write(0.0)
-        self._link: Link = Link(transfers, self._lease, self._greeting, self._obey)
+        self._link: Link = Link(transfers, lease, self._greeting, self._obey, self._lose_lease)
 
     async def serve(self) -> None:
         await self._adopt()
@@ -110,14 +108,19 @@ class Nanny:
             if await attempt.examine():
                 self._follow(attempt, attempt.adopt())
             else:
-                self._on.scratch.clear(attempt_id, keep=False)
+                self._on.scratch.clear(attempt_id)
+        # A lease from before a reboot is on a clock that has started again.
+        if not any(each.record and each.record.boot == self._on.boot for each in self._attempts.values()):
+            self._link.set_lease(0.0)
+
+    def _lose_lease(self) -> None:
+        for attempt in self._attempts.values():
+            attempt.lose_lease()
 
     def _follow(self, attempt: Attempt, life: Coroutine[Any, Any, None]) -> None:
         def forget(task: asyncio.Task[None]) -> None:
-            # One that went wrong stays known, so that the head cannot take it for never begun.
-            if not task.cancelled() and not task.exception():
-                del self._attempts[attempt.id]
-                self._may_go.set()
+            del self._attempts[attempt.id]
+            self._may_go.set()
 
         self._attempts[attempt.id] = attempt
         daemon.background(life).add_done_callback(forget)
@@ -142,6 +145,8 @@ class Nanny:
                 self._attempts[attempt_id].steer(control)
             case Release(attempt_id, keep) if attempt_id in self._attempts:
                 self._attempts[attempt_id].release(keep)
+            case Release(attempt_id, keep=False):
+                daemon.background(self._on.scratch.delivered(attempt_id))
             case Lend():
                 daemon.background(self._lend(instruction))
             case Leave():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import aiohttp
 import msgspec
 
-from controlplane.model.messages import Instruction, News, Reply, Report
+from controlplane.model.messages import Instruction, News, Reply, Report, batches
 from controlplane.nanny.boards import Board, boottime
 from controlplane.nanny.transfers import Transfers
 
@@ -25,9 +25,11 @@ class Link:
         lease: Board[float],
         greeting: Callable[[], Sequence[News]],
         obey: Callable[[Instruction], None],
+        lose_lease: Callable[[], None],
     ) -> None:
         """`greeting` is the node's whole state, so news that is lost with a connection is no loss."""
         self._transfers, self._lease, self._greeting, self._obey = transfers, lease, greeting, obey
+        self._lose_lease = lose_lease
         self._lease_end = lease.read() or 0.0
         self._heartbeat, self._jitter = 5.0, 0.2  # until the head gives its own
         self._news: list[News] = []
@@ -40,6 +42,13 @@ class Link:
     def tell(self, *news: News) -> None:
         self._news += news
         self._has_news.set()
+
+    def set_lease(self, end: float) -> None:
+        try:
+            self._lease.write(end)
+            self._lease_end = end
+        except OSError:
+            self._lose_lease()
 
     async def flushed(self) -> None:
         """Returns when the head has stored all that it was told."""
@@ -89,8 +98,9 @@ class Link:
             self._has_news.clear()
             news, self._news, self._sent_at = tuple(self._news), [], boottime()
             lease_left = max(0.0, self._lease_end - self._sent_at)
-            report = Report(self._sent_at, lease_left, os.getloadavg()[0], self.leaving, news)
-            await socket.send_bytes(msgspec.msgpack.encode(report))
+            for batch in batches(news):
+                report = Report(self._sent_at, lease_left, os.getloadavg()[0], self.leaving, batch)
+                await socket.send_bytes(msgspec.msgpack.encode(report))
             # Any frame shows life, so a heartbeat goes only after a silence.
             beat = loop.call_later(
                 self._heartbeat * (1 + random.uniform(-1, 1) * self._jitter), self._has_news.set
@@ -103,8 +113,9 @@ class Link:
     def _hear(self, reply: Reply) -> None:
         for instruction in reply.instructions:
             self._obey(instruction)
-        self._lease_end = reply.acked + reply.lease
-        self._lease.write(self._lease_end)
+        if reply.more:
+            return
+        self.set_lease(reply.acked + reply.lease)
         if reply.acked > self._acked and boottime() - reply.acked < 1:
             self.skew = time.time() - reply.wall
         self._acked = reply.acked

@@ -28,7 +28,9 @@ class Record(Struct):
     keeper: int
     keeper_started: int | None
     restartable: bool
+    kill_grace: float
     cpus: tuple[int, ...]
+    memory: int
     oom_kills: int
 
 
@@ -64,15 +66,15 @@ class Scratch:
             status.write(Status())
             account.give(status.descriptor)
 
-    def clear(self, attempt: str, keep: bool) -> bool:
+    def clear(self, attempt: str, keep: bool = False, undelivered: bool = False) -> bool:
         """Whether that left trash to empty."""
         folder = self.folder(attempt)
         # The record goes first: the rest, without it, is never taken for an attempt.
         folder.record.unlink(missing_ok=True)
-        if keep:
+        if keep or undelivered:
             with suppress(FileNotFoundError):
                 folder.work.chmod(0o700)
-                folder.work.rename(self.kept(attempt))
+                folder.work.rename(self.kept(attempt if keep else f"{attempt}.undelivered"))
         try:
             for file in (folder.steering, folder.status, folder.stdout, folder.stderr):
                 file.unlink(missing_ok=True)
@@ -84,12 +86,21 @@ class Scratch:
             return True
         return False
 
+    async def delivered(self, attempt: str) -> None:
+        """At a later try, so the directory that was kept for it can go."""
+        with suppress(FileNotFoundError):
+            self._discard(self.kept(f"{attempt}.undelivered"))
+            await self.empty_trash()
+
     def expire(self) -> None:
         for kept in self._kept.iterdir():
             # Moving it here set its ctime.
             if time.time() - kept.lstat().st_ctime > self._keep_for:
-                kept.chmod(0o700)
-                kept.rename(self._trash / f"kept-{kept.name}")
+                self._discard(kept)
+
+    def _discard(self, kept: Path) -> None:
+        kept.chmod(0o700)
+        kept.rename(self._trash / f"kept-{kept.name}")
 
     async def empty_trash(self) -> None:
         async with self._emptying:

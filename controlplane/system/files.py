@@ -7,6 +7,7 @@ import stat
 import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 
 def walk(root: Path, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
@@ -91,6 +92,15 @@ def sync(*paths: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def as_text(name: Path | str) -> str:
+    """For JSON, where a file's name may be any bytes."""
+    return quote(os.fsencode(name))
+
+
+def from_text(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text))
 
 
 def readable(text: object) -> str:

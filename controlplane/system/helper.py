@@ -19,6 +19,6 @@ def serve(kind: type[Request] | UnionType, handle: Callable[[Request], object]) 
     msgspec.json.decode(sys.argv[1], type=Account).assume()
     decoder = msgspec.json.Decoder(kind)
     # If the daemon dies, the request in hand is still seen through, and one that it half sent is not begun.
-    with suppress(BrokenPipeError):
+    with suppress(ConnectionError):
         while (line := sys.stdin.buffer.readline()).endswith(b"\n"):
             os.write(1, msgspec.json.encode(handle(decoder.decode(line))) + b"\n")

@@ -96,14 +96,9 @@ def test_a_full_disk_on_the_head_delays_results_and_loses_none(new_cluster):
         filler = fill(disk)
         (cluster.cwd / "go").touch()
         until(lambda: "507" in cluster.daemon_logs())
-        with subprocess.Popen(
-            cluster.command("submit", "--", "true"), env=cluster.env, cwd=cluster.cwd
-        ) as waiting:
-            until(lambda: "cannot be written" in cluster.daemon_logs())
-            assert waiting.poll() is None
-            assert "cannot write its database" in cluster.muster("submit", "--", "true", status=1).stderr
-            filler.unlink()
-        assert waiting.returncode == 0
+        until(lambda: "cannot be written" in cluster.daemon_logs())
+        assert "cannot write its database" in cluster.muster("submit", "--", "true", status=1).stderr
+        filler.unlink()
         cluster.wait(job)
         assert (cluster.cwd / "out/result").stat().st_size == 2 * 2**20
         cluster.muster("local", "stop")
@@ -130,4 +125,17 @@ def test_a_task_that_has_filled_its_nodes_disk_can_still_be_cancelled(new_cluste
         until((cluster.cwd / "full").exists)
         cluster.muster("cancel", job)
         cluster.wait(job, "cancelled")
+        cluster.muster("local", "stop")
+
+
+@pytest.mark.root
+def test_a_runaway_log_holds_up_only_its_own_task_and_gives_way_once_cancelled(new_cluster):
+    with small_disk(new_cluster.state("head"), "24M"):
+        cluster = new_cluster.start(nodes=1, spool_reserve="4M")
+        runaway = cluster.sh("yes | head -c 40M; sleep 1000")
+        assert "the head's disk has no room" in until(lambda: cluster.attempts(runaway)[0].detail)
+        assert cluster.muster("run", "--", "echo", "hi").stdout == "hi\n"
+        cluster.muster("cancel", runaway)
+        cluster.wait(cluster.sh("head -c 13M /dev/urandom > result"))
+        assert "was dropped" in cluster.client.log(runaway)
         cluster.muster("local", "stop")

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from controlplane.model.errors import BadInput
-from controlplane.model.jobs import Input, Job, Step
+from controlplane.model.jobs import Input, Job, Span, Step
 from tests.local_cluster import alive, until
 
 
@@ -77,7 +77,7 @@ def test_a_task_starts_with_no_signal_ignored_or_blocked_and_no_stray_file_open(
     status = cluster.muster("run", "--", "grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status").stdout
     # The C library keeps signals 32 and 33 for itself.
     assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in status.splitlines()] == [0, 0]
-    assert cluster.muster("run", "--", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
+    assert cluster.muster("run", "--", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "100", "2", "3"]
 
 
 def test_show_has_the_documented_shape(cluster):
@@ -185,3 +185,23 @@ def test_the_head_checks_what_a_client_sends(cluster, step):
 @pytest.mark.parametrize("arguments", [["queue"], ["run", "--", "true"], ["wait", 1], ["nodes"]])
 def test_an_unreachable_head_exits_with_3(new_cluster, arguments):
     assert "the head is not reachable" in new_cluster.muster(*arguments, status=3).stderr
+
+
+def test_opening_a_stream_anew_loses_none_of_it(cluster):
+    script = "echo one; echo two > /dev/stdout; echo a >&2; echo b > /dev/stderr; echo three"
+    done = cluster.muster("run", "--", "sh", "-c", script)
+    assert (done.stdout, done.stderr) == ("one\ntwo\nthree\n", "a\nb\n")
+
+
+def test_logs_of_a_task_that_the_job_does_not_have_are_an_error(cluster):
+    job = cluster.submit("--array", "1-3", "--", "true")
+    assert "no task 'main.4'" in cluster.muster("logs", job, "--task", "main.4", status=2).stderr
+
+
+def test_tasks_whose_orders_fill_many_frames_all_start(cluster):
+    script = "#!/bin/sh\necho ran\nexit\n" + "#" * 3_000_000
+    job = cluster.client.submit(
+        Job("large", str(cluster.cwd), (Step(script=script, array=(Span(1, 4, 1),)),))
+    ).id
+    cluster.wait(job)
+    assert cluster.client.log(job) == "ran\n" * 4

@@ -211,3 +211,54 @@ def test_data_local_goes_to_the_copy_and_another_node_borrows_it(new_cluster):
     assert cluster.muster(*run, "--require", "name=n3", "--", "sh", "-c", script).stdout == "n3\ndata\n"
     shutil.rmtree(disk)
     assert "n2: " in cluster.muster(*run, "--require", "name=n3", "--", "true", status=1).stderr
+
+
+def test_a_catalog_entry_is_read_from_the_first_copy_that_is_still_there(cluster):
+    for copy in ("gone", "there"):
+        (cluster.cwd / copy).write_text("data")
+        cluster.muster("catalog", "add", cluster.cwd.name, copy)
+    (cluster.cwd / "gone").unlink()
+    assert (
+        cluster.muster("run", "--input", f"catalog:{cluster.cwd.name}", "--", "cat", "gone").stdout == "data"
+    )
+
+
+def test_an_earlier_steps_output_is_never_written_through_a_linked_input(new_cluster):
+    (data := new_cluster.cwd / "shared/data").mkdir(parents=True)
+    (data / "x").write_text("precious")
+    cluster = new_cluster.start(nodes=1, shared=data.parent)
+    (cluster.cwd / "job.yml").write_text("""
+steps:
+  a: {command: "mkdir data; echo clobber > data/x", outputs: [data/x]}
+  b: {after: [a], inputs: [shared/data], command: "true"}
+""")
+    assert "belongs inside data, which is a link" in cluster.wait(cluster.submit("job.yml"), "failed").reason
+    assert (data / "x").read_text() == "precious"
+
+
+def test_after_a_retry_the_good_result_has_the_plain_name(cluster):
+    job = cluster.sh("echo $MUSTER_ATTEMPT > out.txt; [ $MUSTER_ATTEMPT = 2 ]")
+    cluster.wait(job, "failed")
+    cluster.muster("retry", job)
+    cluster.wait(job)
+    results = cluster.cwd / f"muster-{job}/main.0"
+    assert {path.name: path.read_text() for path in results.iterdir()} == {
+        "out.txt": "2\n",
+        "out.txt.failed": "1\n",
+    }
+
+
+def test_a_link_to_what_the_task_made_still_leads_there(cluster):
+    job = cluster.sh(
+        "echo x > v3; ln -s $PWD/v3 latest; truncate -s 100M holes",
+        "--output",
+        "latest",
+        "--output",
+        "holes",
+        "--to",
+        "out",
+    )
+    cluster.wait(job)
+    assert ((cluster.cwd / "out/latest").readlink(), cluster.read("out/latest")) == (Path("v3"), "x\n")
+    holes = (cluster.cwd / "out/holes").stat()
+    assert (holes.st_size, holes.st_blocks) == (100 * 2**20, 0)

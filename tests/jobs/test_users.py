@@ -5,6 +5,8 @@ import pwd
 
 import pytest
 
+from tests.local_cluster import until
+
 pytestmark = pytest.mark.root
 ADA, BO = "daemon", "bin"
 
@@ -102,3 +104,22 @@ def test_a_link_among_the_outputs_stays_a_link(cluster):
 def test_run_works_from_a_folder_that_the_user_cannot_write(cluster):
     assert cluster.muster("run", "--", "echo", "hi", user=ADA, cwd="/").stdout == "hi\n"
     assert "--to" in cluster.muster("submit", "--", "echo", "hi", user=ADA, cwd="/", status=2).stderr
+
+
+def test_a_delivery_that_fails_halfway_is_finished_by_retry_with_nothing_twice(cluster):
+    home = cluster.home_of(ADA)
+    (home / "out/z").mkdir(parents=True)
+    os.chown(home / "out", pwd.getpwnam(ADA).pw_uid, -1)
+    job = cluster.sh("mkdir z; touch a.txt z/b.txt", "--to", "out", user=ADA, cwd=home)
+    assert "Permission denied" in cluster.wait(job, "failed").reason
+    (home / "out/z").chmod(0o777)
+    cluster.muster("retry", job, user=ADA)
+    cluster.wait(job)
+    assert sorted(path.name for path in (home / "out").rglob("*")) == ["a.txt", "b.txt", "z"]
+    until(lambda: not list(cluster.folder.glob(f"nodes/*/kept/{job}.*")))
+
+
+def test_results_that_cannot_be_read_are_kept_and_the_program_is_not_run_again(cluster):
+    job = cluster.sh("touch good; mkdir -m 000 closed", user=ADA, cwd=cluster.home_of(ADA))
+    (task,) = cluster.wait(job, "failed").tasks
+    assert (len(task.attempts), "is kept for" in task.notes[0]) == (1, True)

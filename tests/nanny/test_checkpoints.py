@@ -156,3 +156,18 @@ def test_a_task_in_place_is_retried_once_it_has_a_checkpoint(new_cluster):
     cluster.muster("local", "kill", cluster.attempts(job)[0].node)
     assert starts(cluster, 2)[1][1] == "1"
     assert generations(cluster, job) == []
+
+
+def test_a_finished_jobs_checkpoint_gives_way_to_a_running_ones(new_cluster):
+    cluster = new_cluster.start(nodes=1, checkpoint_budget="1M")
+    script = STEPPER.replace("echo $state >> log", "head -c 700000 /dev/urandom > log")
+    step(cluster, cancelled := submit(cluster, script), 1)
+    cluster.muster("cancel", cancelled)
+    step(cluster, submit(cluster, script), 1)
+    assert generations(cluster, cancelled) == []
+
+
+def test_a_checkpoint_that_never_appears_is_pointed_out(new_cluster):
+    cluster = new_cluster.start(nodes=1, stall_notice="0.5s")
+    job = cluster.submit("--checkpoint", "typo.cpt", "--", "sleep", 1000)
+    assert "no settled typo.cpt yet" in until(lambda: cluster.attempts(job)[0].detail)

@@ -29,7 +29,7 @@ def test_a_node_short_of_scratch_space_takes_no_task(new_cluster):
     cluster = new_cluster.start(nodes=1, min_scratch="1000T")
     assert "min_scratch is 1000T" in drains(cluster)["health:scratch"]
     job = cluster.submit("--", "true")
-    assert "1 drained" in cluster.client.why(job)
+    assert "is drained" in cluster.client.why(job)
     cluster.start(nodes=1, min_scratch="1K")
     cluster.wait(job)
 

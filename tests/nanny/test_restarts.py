@@ -203,3 +203,42 @@ def test_a_node_that_comes_back_empty_does_not_run_a_task_a_second_time(new_clus
     cluster.revive()
     assert "n1 restarted" in cluster.wait(job, "failed").reason
     assert len(starts(cluster, 1)) == 1
+
+
+def test_a_task_dies_with_its_keeper_when_there_is_no_nanny_to_clear_it_away(new_cluster):
+    cluster = new_cluster.start(nodes=1)
+    cluster.sh(f"sleep 1000 & echo $PPID $$ $! > {cluster.cwd}/starts; wait")
+    keeper, *task = starts(cluster, 3)
+    cluster.signal("n1")
+    psutil.Process(int(keeper)).kill()
+    until(lambda: not any(map(alive, task)))
+
+
+def test_a_node_that_can_no_longer_write_gives_its_tasks_up_and_is_drained(new_cluster):
+    cluster = new_cluster.start(health_every="0.2s", **SHORT_LEASE)
+    job = cluster.sh(waiter(cluster))
+    starts(cluster, 1)
+    nanny = psutil.Process(cluster.pid(node := cluster.attempts(job)[0].node))
+    nanny.rlimit(psutil.RLIMIT_FSIZE, (0, psutil.RLIM_INFINITY))
+    starts(cluster, 2)
+    until(lambda: [drain.owner for drain in cluster.node(node).drains] == ["health:disk"])
+    (cluster.cwd / "go").touch()
+    cluster.wait(job)
+
+
+def test_a_task_that_goes_on_while_its_loss_is_being_delivered_still_delivers_its_results(new_cluster):
+    cluster = new_cluster.start(nodes=1, **SHORT_LEASE)
+    cluster.muster("run", "--", "touch", "starts-a-courier")
+    (courier,) = psutil.Process(cluster.pid("head")).children()
+    job = cluster.sh(f"echo early; {waiter(cluster, 'echo result > file')}", "--retries", 0, "--to", "out")
+    until(lambda: cluster.client.log(job))
+    courier.suspend()
+    cluster.signal("n1")
+    until(lambda: cluster.outcomes(job) == ["lost"])
+    cluster.revive()
+    until(lambda: cluster.outcomes(job) == [None])
+    courier.resume()
+    until(lambda: cluster.read(f"out/muster-{job}.main.0.out"))
+    (cluster.cwd / "go").touch()
+    cluster.wait(job)
+    assert cluster.read("out/file") == "result\n"

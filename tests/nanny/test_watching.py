@@ -1,8 +1,10 @@
 """A task is watched until nothing is left of it."""
 
 import os
+import shutil
 import signal
 import sys
+import zlib
 
 import psutil
 import pytest
@@ -110,3 +112,24 @@ def test_a_task_that_prints_a_gibibyte_leaves_the_head_answering_and_small(new_c
     assert peak - before < 100 * 2**20
     assert (cluster.cwd / f"out/muster-{job}.main.0.out").stat().st_size == 2**30
     assert (cluster.state("head") / "muster.db").stat().st_size < 2**20
+
+
+def test_a_task_that_stops_its_keeper_still_meets_its_time_limit(cluster):
+    job = cluster.sh("kill -STOP $PPID; sleep 1000", "--time", "1s")
+    cluster.wait(job, "failed")
+    assert cluster.outcomes(job) == ["timed_out"]
+
+
+def test_a_task_that_writes_nonsense_for_its_status_harms_no_other(cluster):
+    forged = b'{"began":true,"progress":{"calls_made":%d}}' % 10**30
+    line = b"%08x%s" % (zlib.crc32(forged), forged)
+    job = cluster.sh(f"sleep 0.3; echo '{line.decode()}' > ../status; sleep 1")
+    cluster.wait(job)
+    assert {node.state for node in cluster.client.nodes()} == {"up"}
+
+
+def test_a_task_whose_directory_is_removed_ends(cluster):
+    job = cluster.sh(f"touch {cluster.cwd}/ready; sleep 1000", "--retries", 0)
+    until((cluster.cwd / "ready").exists)
+    shutil.rmtree(next(cluster.folder.glob(f"nodes/*/attempts/{job}.*")))
+    cluster.wait(job, "failed")

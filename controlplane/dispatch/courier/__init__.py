@@ -17,7 +17,7 @@ class Pick(Struct, array_like=True):
 class Deliver(Struct, tag=True):
     """The paths that are not absolute are in the spool."""
 
-    attempt: str
+    name: str  # of this delivery. An attempt that was given up and went on has two
     label: str  # for a file whose name is taken
     umask: int
     journal: str
@@ -26,6 +26,8 @@ class Deliver(Struct, tag=True):
     to: str
     picks: list[Pick]  # with none, all the results go to `to`
     logs: dict[str, str]  # each with its destination
+    provisional: bool = False  # the attempt failed, so a later one's files may take these names
+    earlier: list[str] = []  # the journals of such deliveries for this task
 
 
 class Combine(Struct, tag=True):

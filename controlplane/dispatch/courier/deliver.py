@@ -11,60 +11,86 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec import Struct
 
 from controlplane.dispatch.courier import Deliver, Receipt, labelled
-from controlplane.system.files import matches, readable, sync, trouble, unpack, walk
+from controlplane.system.files import as_text, from_text, matches, readable, sync, trouble, unpack, walk
 
 MAX_NOTES = 10
+_SYNCED = (stat.S_IFREG, stat.S_IFDIR)
+
+Identity = tuple[int, int]
+
+
+class Journal(Struct):
+    """Appended whole at each change. The last complete line counts."""
+
+    roots: list[str] = []  # where the stages are, once they are complete
+    notes: list[str] = []
+    moved: dict[str, str] = {}  # from each name that was wanted to the one it got, before a failure
+    files: list[Identity] = []  # of a provisional delivery
 
 
 def deliver(request: Deliver) -> Receipt:
     os.umask(request.umask)
-    with Path(request.journal).open("r+b", buffering=0) as journal:
+    with Path(request.journal).open("a+b", buffering=0) as file:
         # The courier of a head that was killed may still be at it.
-        fcntl.flock(journal, fcntl.LOCK_EX)
-        delivery = Delivery(request, journal)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        delivery = Delivery(request, file)
         try:
             return Receipt(delivery.complete())
         except OSError as error:
-            journal.truncate(0)
-            delivery.remove_stages()
-            return Receipt(failure=trouble(error).replace(f"/.muster-{request.attempt}/new", ""))
+            delivery.give_up()
+            return Receipt(failure=trouble(error).replace(f"/.muster-{request.name}/new", ""))
 
 
 class Delivery:
-    def __init__(self, request: Deliver, journal: BinaryIO) -> None:
-        self._request, self._journal = request, journal
-        # Its first line lists the roots, and the others are notes.
-        lines = [msgspec.json.decode(line) for line in journal.read().split(b"\n")[:-1]]
-        self._roots = [Path(root) for root in lines[0]] if lines else []
-        self._notes: list[str] = lines[1:]
+    def __init__(self, request: Deliver, file: BinaryIO) -> None:
+        self._request, self._file = request, file
+        self._journal = _read(request.journal)
+        self._roots = list(map(Path, self._journal.roots))
+        self._moved = dict(self._journal.moved)
+        self._superseded = {identity for path in request.earlier for identity in _read(path).files}
 
     def complete(self) -> list[str]:
         if not self._roots:
             self._lay_out()
             for root in self._roots:
                 new = self._stage(root) / "new"
-                files = [new / name for name, status in walk(new) if stat.S_IFMT(status.st_mode) in _SYNCED]
-                sync(*files, new, new.parent, root)
-            self._journal.seek(0)
-            self._record([str(root) for root in self._roots])
-            os.fsync(self._journal.fileno())
+                found = dict(walk(new))
+                sync(
+                    *(new / name for name in found if stat.S_IFMT(found[name].st_mode) in _SYNCED),
+                    new,
+                    new.parent,
+                    root,
+                )
+                self._journal.files += map(_identity, found.values()) if self._request.provisional else ()
+            self._journal.roots = list(map(str, self._roots))
+            self._record()
         for root in self._roots:
             if (new := self._stage(root) / "new").exists():
                 self._move_in(new, root)
             elif not root.is_dir():
                 raise FileNotFoundError(errno.ENOENT, "the folder is gone", str(root))
-        self.remove_stages()
-        more = len(self._notes) - MAX_NOTES
-        return self._notes[:MAX_NOTES] + [f"and {more} more names were taken"] * (more > 0)
+        self._remove_stages()
+        return self._journal.notes
 
-    def remove_stages(self) -> None:
+    def give_up(self) -> None:
+        """The next try lays all out anew, and passes over what has arrived."""
+        self._journal.roots, self._journal.moved = [], self._moved
+        try:
+            self._record()
+        except OSError:
+            self._file.truncate(0)
+        self._remove_stages()
+
+    def _remove_stages(self) -> None:
         for root in self._roots:
             _remove(self._stage(root))
 
@@ -89,7 +115,7 @@ class Delivery:
         folder.mkdir(parents=True, exist_ok=True)
         target = next(path for path in self._names(folder / destination.name) if not os.path.lexists(path))
         if target.name != destination.name:
-            self._notes.append(_taken(destination, target))
+            self._note(_taken(destination, target))
         if source.is_dir() and not source.is_symlink():
             return shutil.copytree(source, target, symlinks=True)
         shutil.copy2(source, target, follow_symlinks=False)
@@ -117,7 +143,7 @@ class Delivery:
         return self._stage(root) / "new" / folder.relative_to(root)
 
     def _stage(self, root: Path) -> Path:
-        return root / f".muster-{self._request.attempt}"
+        return root / f".muster-{self._request.name}"
 
     def _move_in(self, new: Path, root: Path) -> None:
         merges = [(new, root)]
@@ -125,15 +151,33 @@ class Delivery:
             source_folder.chmod(0o700)
             for source in sorted(source_folder.iterdir()):
                 wanted = folder / source.name
+                if (earlier := self._moved.get(as_text(wanted))) and os.path.lexists(
+                    folder / from_text(earlier)
+                ):
+                    continue
+                self._set_aside(wanted)
                 target = next(
                     path for path in self._names(wanted) if _move(source, path) or _both_folders(source, path)
                 )
                 if os.path.lexists(source):
                     merges.append((source, target))
-                elif target != wanted:
-                    self._notes.append(_taken(wanted, target))
-                    self._record(self._notes[-1])
+                    continue
+                self._moved[as_text(wanted)] = as_text(target.name)
+                if target != wanted:
+                    self._note(_taken(wanted, target))
             sync(folder)
+
+    def _set_aside(self, path: Path) -> None:
+        """What a failed attempt of this task left must not pass for its result."""
+        if self._superseded and path.is_file() and _identity(path.lstat()) in self._superseded:
+            names = self._names(path.with_name(f"{path.name[:60]}.failed"))
+            aside = next(name for name in names if _move(path, name))
+            self._note(readable(f"the failed attempt's {path} is now {aside.name}"))
+
+    def _note(self, note: str) -> None:
+        if len(notes := self._journal.notes) <= MAX_NOTES:
+            notes.append(note if len(notes) < MAX_NOTES else "and more names were taken")
+            self._record()
 
     def _names(self, path: Path) -> Iterator[Path]:
         yield path
@@ -141,11 +185,24 @@ class Delivery:
         for number in count(2):
             yield path.with_name(labelled(path.name, f"{self._request.label}-{number}"))
 
-    def _record(self, entry: object) -> None:
-        self._journal.write(msgspec.json.encode(entry) + b"\n")
+    def _record(self) -> None:
+        # The first newline ends any line that a crash cut short.
+        line = b"\n%s\n" % msgspec.json.encode(self._journal)
+        if self._file.write(line) < len(line):
+            raise OSError(errno.ENOSPC, "the head's disk is full")
+        os.fsync(self._file.fileno())
 
 
-_SYNCED = (stat.S_IFREG, stat.S_IFDIR)
+def _read(journal: str) -> Journal:
+    with suppress(FileNotFoundError):
+        for line in reversed(Path(journal).read_bytes().splitlines()):
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(line, type=Journal)
+    return Journal()
+
+
+def _identity(status: os.stat_result) -> Identity:
+    return status.st_ino, status.st_mtime_ns
 
 
 def _move(source: Path, target: Path) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from controlplane.model.errors import Forbidden
-from controlplane.model.messages import Instruction, Reply
+from controlplane.model.messages import Instruction, Reply, batches
 from controlplane.model.settings import HeadSettings
 
 
@@ -25,7 +25,7 @@ class Connection:
         self._outbox: list[Instruction] = []
         self._acked: float | None = None
         self._lease = settings.lease
-        self._due = asyncio.Event()
+        self._due, self._sending = asyncio.Event(), asyncio.Lock()
 
     def send(self, instruction: Instruction) -> None:
         self._outbox.append(instruction)
@@ -47,12 +47,15 @@ class Connection:
 
     async def flush(self) -> None:
         # Nothing goes out before the answer to Hello is stored.
-        if self._acked is not None:
-            instructions, self._outbox, settings = tuple(self._outbox), [], self._settings
-            reply = Reply(
-                self._acked, self._lease, settings.heartbeat, settings.jitter, time.time(), instructions
-            )
-            await self._socket.send_bytes(msgspec.msgpack.encode(reply))
+        async with self._sending:
+            if (acked := self._acked) is None:
+                return
+            frames, self._outbox, settings = batches(self._outbox), [], self._settings
+            for number, batch in enumerate(frames, 1):
+                timing = (acked, self._lease, settings.heartbeat, settings.jitter, time.time())
+                await self._socket.send_bytes(
+                    msgspec.msgpack.encode(Reply(*timing, batch, number < len(frames)))
+                )
 
     def cut(self) -> None:
         if transport := self._request.transport:

@@ -19,6 +19,7 @@ from controlplane.system import streams
 from controlplane.system.http import stream
 
 ATTEMPT = "/attempts/{attempt}"
+WAITS = "its output waits on its node"
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Files:
     async def _put_log(self, request: web.Request) -> web.Response:
         task = self._task(request, publishing=True)
         where = (task.record.job, task.attempt.id, request.match_info["stream"], task.job.record.owner)
-        with _unless_cancelled(task):
+        with self._waiting_for_room(task):
             digest = await self._desk.spool.write_log(
                 *where, int(request.query["offset"]), request.content.iter_any()
             )
@@ -91,7 +92,7 @@ class Files:
 
     async def _put_results(self, request: web.Request) -> web.Response:
         task = self._task(request, publishing=True)
-        with _unless_cancelled(task):
+        with self._waiting_for_room(task):
             async with self._desk.spool.receive(request.content.iter_any()) as received:
                 self._task(request, publishing=True)
                 await self._desk.spool.keep_results(
@@ -149,13 +150,22 @@ class Files:
         self._loan(request).arrived.set_exception(MusterError(failure[:500]))
         return web.Response()
 
+    @contextmanager
+    def _waiting_for_room(self, task: LiveTask) -> Iterator[None]:
+        """A nanny waits for room on the head, but a task that is told to stop must be able to end."""
+        attempt = task.attempt
 
-@contextmanager
-def _unless_cancelled(task: LiveTask) -> Iterator[None]:
-    """A nanny waits for room on the head, but a task that is told to stop must be able to end."""
-    try:
-        yield
-    except NoRoom as error:
-        if task.attempt.stop:
-            raise MusterError(str(error)) from None
-        raise
+        def warn(warning: str) -> None:
+            if attempt.id in self._desk.scheduler.open:
+                self._desk.scheduler.on_progress(task, attempt.stalled, warning)
+                self._desk.changed()
+
+        try:
+            yield
+        except NoRoom as error:
+            if attempt.stop:
+                raise MusterError(str(error)) from None
+            warn(f"{WAITS}: {error}")
+            raise
+        if attempt.warning.startswith(WAITS):
+            warn("")

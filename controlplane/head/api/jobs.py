@@ -83,10 +83,8 @@ class JobsApi:
 
     async def _logs(self, request: web.Request) -> web.StreamResponse:
         job, task = await self._own(request), request.query.get("task")
-        if task is not None and task.partition(".")[0] not in job.steps:
-            raise BadInput(
-                f"job {job.id} has no task {task!r}; a task's name is like {next(iter(job.steps))}.0"
-            )
+        if task is not None and not any(step.has_task(task) for step in self._head.store.spec(job.id).steps):
+            raise BadInput(f"job {job.id} has no task {task!r}; `muster show {job.id}` lists them")
         reader = LogReader(self._head, job.id, task)
         return await stream(
             request, reader.lines(option(request, "follow", bool, False), option(request, "all", bool, False))

@@ -62,7 +62,7 @@ def _files_of(element: Element, context: Context, notices: list[str]) -> list[Fi
         entries = query_catalog(rest.partition("?")[2], context)
         count, files = (
             len(entries),
-            [File(entry.as_input(), element.place, entry) for entry in entries[:most]],
+            [File(entry.as_input(os.path.exists), element.place, entry) for entry in entries[:most]],
         )
     else:
         if scheme.lower() == "filelist":

@@ -1,5 +1,6 @@
 """One task after another, for one user."""
 
+import errno
 import os
 import time
 from contextlib import closing
@@ -12,13 +13,15 @@ from controlplane.nanny.boards import ATTEMPTS, LEASE, Board, Brief, Folder, Sta
 from controlplane.nanny.keeper.capture import Checkpoints
 from controlplane.nanny.keeper.launch import CannotRun, Launcher
 from controlplane.nanny.keeper.ranks import Ranks
+from controlplane.nanny.keeper.senses import Boards, Signals
 from controlplane.nanny.keeper.tree import Tree, become_reaper
-from controlplane.nanny.keeper.watch import Boards, Signals, Watch
-from controlplane.nanny.keeper.workdir import InputChanged, Workdir
+from controlplane.nanny.keeper.watch import Watch
+from controlplane.nanny.keeper.workdir import InputChanged, ThroughLink, Workdir
 from controlplane.system.files import trouble
 from controlplane.system.helper import serve
 
 MAX_NAMED = 10
+THE_NODES_FAULT = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
 
 
 class Keeper:
@@ -58,15 +61,17 @@ class Keeper:
             )
             if checkpoints:
                 checkpoints.restore()
-            launcher = Launcher(brief, folder, workdir.path, tree)
-            with closing(Ranks(order, folder, launcher, tree)) as ranks:
+            with (
+                closing(Launcher(brief, folder, workdir.path, tree)) as launcher,
+                closing(Ranks(order, folder, launcher, tree)) as ranks,
+            ):
                 return Watch(order, tree, launcher, ranks, checkpoints, boards, self._signals).run()
         except CannotRun as error:
-            return Ending(Outcome.FAILED, str(error)[:1000], error.exit_code)
-        except InputChanged as error:
+            return Ending(Outcome.FAILED, str(error), error.exit_code)
+        except (InputChanged, ThroughLink) as error:
             return Ending(Outcome.STAGING_FAILED, str(error), hopeless=True)
         except OSError as error:
-            return Ending(Outcome.STAGING_FAILED, f"on {order.nodes[order.rank]}, {trouble(error)}"[:1000])
+            return Ending(Outcome.STAGING_FAILED, f"on {order.nodes[order.rank]}, {trouble(error)}")
         finally:
             while tree.reap():
                 tree.kill()
@@ -81,8 +86,9 @@ def _collect(order: Order, workdir: Workdir, ending: Ending) -> tuple[Ending, bo
     except InputChanged as error:
         return replace(ending, outcome=Outcome.STAGING_FAILED, detail=str(error), hopeless=True), True
     except OSError as error:
-        detail = f"its results could not be collected: {trouble(error)}"[:1000]
-        return replace(ending, outcome=Outcome.STAGING_FAILED, detail=detail), True
+        detail = f"its results could not be collected: {trouble(error)}"
+        hopeless = error.errno not in THE_NODES_FAULT
+        return replace(ending, outcome=Outcome.STAGING_FAILED, detail=detail, hopeless=hopeless), True
 
     ending = replace(ending, has_files=harvest.has_files)
     if harvest.missing and ending.outcome is Outcome.SUCCEEDED:

@@ -1,14 +1,16 @@
 """Starting a task's processes, with its environment and its streams."""
 
+import fcntl
 import os
+import signal
 import subprocess
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO
 
 from controlplane.model.errors import MusterError
 from controlplane.nanny.boards import RUN_MARK, Brief, Folder
+from controlplane.nanny.keeper.output import Stream
 from controlplane.nanny.keeper.tree import Tree
 from controlplane.system.files import trouble
 
@@ -24,6 +26,8 @@ class CannotRun(MusterError):
 class Launcher:
     def __init__(self, brief: Brief, folder: Folder, workdir: Path, tree: Tree) -> None:
         self._order, self._folder, self._workdir, self._tree = brief.order, folder, workdir, tree
+        self._opened = ExitStack()
+        self.streams: list[Stream] = []
         name = brief.order.user.name
         self.env = {"PATH": DEFAULT_PATH, "HOME": brief.home, "USER": name, "LOGNAME": name}
         self.env |= brief.order.env | {"PWD": str(workdir.absolute()), RUN_MARK: brief.order.attempt}
@@ -43,20 +47,47 @@ class Launcher:
         command = (
             [self.provide("script", order.script, 0o700), *order.command] if order.script else order.command
         )
-        with ExitStack() as opened:
-            try:
-                mode = "ab" if order.append else "wb"
-                stdin = opened.enter_context((self._workdir / (order.stdin or os.devnull)).open("rb"))
-                stdout = stderr = opened.enter_context(Path(order.stdout or self._folder.stdout).open(mode))
-                if not order.one_stream:
-                    stderr = opened.enter_context(Path(order.stderr or self._folder.stderr).open(mode))
-            except OSError as error:
-                raise CannotRun(f"cannot open {trouble(error)}", 1) from None
-            return self.spawn(command, stdin, stdout, stderr)
+        try:
+            stdin = self._open(self._workdir / (order.stdin or os.devnull), os.O_RDONLY)
+            stdout = self._outlet(order.stdout, self._folder.stdout)
+            stderr = stdout if order.one_stream else self._outlet(order.stderr, self._folder.stderr)
+        except OSError as error:
+            raise CannotRun(f"cannot open {trouble(error)}", 1) from None
+        return self.spawn(command, stdin, stdout, stderr)
 
-    def spawn(
-        self, command: Sequence[str], stdin: IO[bytes] | int, stdout: IO[bytes], stderr: IO[bytes]
-    ) -> int:
+    def close(self) -> None:
+        self._opened.close()
+
+    def spawn(self, command: Sequence[str], stdin: int, stdout: int, stderr: int) -> int:
+        # If the keeper is killed, its end of this pipe closes, and the kernel kills the process's group.
+        low, keepers_end = os.pipe()
+        # Above the numbers that scripts use for themselves.
+        lifeline = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 100)
+        os.close(low)
+        self._opened.callback(os.close, keepers_end)
+        try:
+            pid = self._popen(command, stdin, stdout, stderr, lifeline)
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            os.close(lifeline)
+        return pid
+
+    def _open(self, path: Path, flags: int) -> int:
+        descriptor = os.open(path, flags, 0o666)
+        self._opened.callback(os.close, descriptor)
+        return descriptor
+
+    def _outlet(self, named: str | None, log: Path) -> int:
+        if named:
+            return self._open(
+                Path(named), os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC * (not self._order.append)
+            )
+        self.streams.append(stream := self._opened.enter_context(closing(Stream(log))))
+        return stream.inlet
+
+    def _popen(self, command: Sequence[str], stdin: int, stdout: int, stderr: int, lifeline: int) -> int:
         node = self._order.nodes[self._order.rank]
         try:
             process = subprocess.Popen(
@@ -67,6 +98,7 @@ class Launcher:
                 cwd=self._workdir,
                 env=self.env,
                 start_new_session=True,
+                pass_fds=[lifeline],
             )
         except OSError as error:
             if str(error.filename) == str(self._workdir):

@@ -117,7 +117,7 @@ class Ranks:
         ):
             try:
                 return self._launcher.spawn(
-                    ["/bin/sh", "-c", call.command], subprocess.DEVNULL, stdout, stderr
+                    ["/bin/sh", "-c", call.command], subprocess.DEVNULL, stdout.fileno(), stderr.fileno()
                 )
             except CannotRun as error:
                 return Answer(call.id, error.exit_code, b"", f"{error}\n".encode())

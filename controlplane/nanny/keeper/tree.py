@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 # A process may end between two looks at it, and one that is setuid may be out of the user's reach.
@@ -16,7 +16,10 @@ GONE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
 def become_reaper() -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+    prctl = ctypes.CDLL(None, use_errno=True).prctl
+    # So that a user who ends their own Python processes by name does not end this one.
+    prctl(PR_SET_NAME, b"muster-keeper", 0, 0, 0)
+    if prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
@@ -89,13 +92,14 @@ class Tree:
         self.peak_memory = max(self.peak_memory, sum(int(fields[21]) for fields in stats) * PAGE)
         return self.reaped_cpu + sum(int(ticks) for fields in stats for ticks in fields[11:15]) / TICKS
 
-    def writes_to(self, inodes: set[int]) -> bool:
+    def writes_to(self, paths: set[Path]) -> bool:
+        """By their real paths, since a look at the files themselves could hang on a file server."""
         for pid in descendants(os.getpid()):
             with suppress(*GONE):
                 for link in Path(f"/proc/{pid}/fd").iterdir():
                     # The link's own mode tells how the file was opened.
                     with suppress(OSError):
-                        if link.lstat().st_mode & 0o200 and link.stat().st_ino in inodes:
+                        if link.lstat().st_mode & 0o200 and link.readlink() in paths:
                             return True
         return False
 

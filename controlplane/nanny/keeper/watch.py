@@ -2,17 +2,18 @@
 
 import math
 import os
-import select
 import signal
-from contextlib import suppress
 
-from controlplane.model.orders import Control, Order, Progress
+from msgspec.structs import replace
+
+from controlplane.model.orders import Order, Progress
 from controlplane.model.records import Ending, Outcome
 from controlplane.model.units import format_duration
-from controlplane.nanny.boards import Board, Status, Steering, boottime
+from controlplane.nanny.boards import Status, boottime
 from controlplane.nanny.keeper.capture import Checkpoints
 from controlplane.nanny.keeper.launch import Launcher
 from controlplane.nanny.keeper.ranks import Ranks
+from controlplane.nanny.keeper.senses import Boards, Signals
 from controlplane.nanny.keeper.tree import Tree
 from controlplane.system.files import trouble
 
@@ -20,46 +21,6 @@ TICK = 0.25
 MEASURE_EVERY = 2.0
 # Checkpoints hold a task still for at most one part in this many of its time.
 CAPTURE_DUTY = 50
-
-
-class Signals:
-    """Any of them ends a wait."""
-
-    def __init__(self) -> None:
-        self.shutting_down = False
-        self._woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGUSR1):
-            signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGTERM, self._shut_down)
-
-    def wait(self, seconds: float, *others: int) -> None:
-        select.select([self._woken, *others], [], [], max(0, seconds))
-        with suppress(BlockingIOError):
-            os.read(self._woken, 4096)
-
-    def _shut_down(self, *_: object) -> None:
-        self.shutting_down = True
-
-
-class Boards:
-    def __init__(self, lease: Board[float], steering: Board[Steering], status: Board[Status]) -> None:
-        self._lease, self._steering, self._status = lease, steering, status
-        self._posted = Status()
-        self.lease_end = 0.0
-        self.steering = Steering(Control())
-
-    def refresh(self) -> None:
-        # In this order: the nanny writes a stop before the lease that would thaw the task.
-        self.lease_end = self._lease.read() or self.lease_end
-        self.steering = self._steering.read() or self.steering
-        if not os.fstat(self._steering.descriptor).st_nlink:
-            self.steering = Steering(Control(stop=Outcome.LOST))
-
-    def post(self, status: Status) -> None:
-        if status != self._posted:
-            self._status.write(status)
-            self._posted = status
 
 
 class Watch:
@@ -114,9 +75,14 @@ class Watch:
             self._kill_at - boottime(),
             (self._boards.steering.control.time or 0) - self._age,
         ]
-        listening = self._ranks.listener if self._running_since and not self._verdict else None
+        running = self._running_since is not None
+        if running and self._lease_left() <= 0:
+            return
+        callers = (
+            [self._ranks.listener.fileno()] if self._ranks.listener and running and not self._verdict else []
+        )
         self._signals.wait(
-            min([TICK, *(edge for edge in edges if edge > 0)]), *([listening.fileno()] if listening else [])
+            min([TICK, *(edge for edge in edges if edge > 0)]), self._launcher.streams, *callers
         )
 
     def _wind_clock(self) -> None:
@@ -139,7 +105,9 @@ class Watch:
     def _judge(self) -> Ending | None:
         order, control = self._order, self._boards.steering.control
         if self._signals.shutting_down:
-            return Ending(Outcome.LOST, f"{order.nodes[order.rank]} was shutting down")
+            return Ending(
+                Outcome.LOST, f"its keeper on {order.nodes[order.rank]} got SIGTERM, as at a shutdown"
+            )
         if self._main and (status := self._tree.exits[self._main]) is not None:
             return _exit(status)
         if control.stop:
@@ -168,15 +136,22 @@ class Watch:
             self._tree.send(signal.SIGTERM)
 
     def _ending(self, verdict: Ending) -> Ending:
+        for stream in self._launcher.streams:
+            while stream.pour():
+                pass
+        if (blocked := self._blocked()) and verdict.outcome is Outcome.SUCCEEDED:
+            verdict = Ending(Outcome.STAGING_FAILED, blocked)
         status = self._tree.exits[self._main] if self._main else None
-        code = None if status is None else _exit(status).exit_code
-        return Ending(
-            verdict.outcome,
-            verdict.detail,
-            code,
-            round(self._tree.reaped_cpu, 3),
-            self._tree.peak_memory or None,
+        return replace(
+            verdict,
+            exit_code=None if status is None else _exit(status).exit_code,
+            cpu_time=round(self._tree.reaped_cpu, 3),
+            peak_memory=self._tree.peak_memory or None,
         )
+
+    def _blocked(self) -> str:
+        errors = [stream.blocked for stream in self._launcher.streams if stream.blocked]
+        return f"its output cannot be written on its node: {trouble(errors[0])}" if errors else ""
 
     def _tend(self) -> None:
         if self._main is None and self._order.rank == 0:
@@ -191,7 +166,11 @@ class Watch:
             self._tend_checkpoints(self._checkpoints)
         stalled = self._idle() >= self._stall_notice()
         progress = Progress(
-            stalled, self._warning, self._ranks.calls, self._ranks.calls_made, self._ranks.answers
+            stalled,
+            self._blocked() or self._warning,
+            self._ranks.calls,
+            self._ranks.calls_made,
+            self._ranks.answers,
         )
         self._boards.post(Status(True, progress, self._captured))
 
@@ -208,6 +187,10 @@ class Watch:
             checkpoints.answered(stored=not steering.refusal)
             self._warning = steering.refusal and f"its latest checkpoint was not stored: {steering.refusal}"
         due = checkpoints.due(self._tree, self._age)
+        if not self._captured and not self._warning and self._age >= self._order.stall_notice:
+            self._warning = (
+                f"it has written no settled {self._order.checkpoint[0]} yet, so there is no new checkpoint"
+            )
         if not due or self._answered < self._captured or self._age < self._capture_at:
             return
         began = boottime()

@@ -20,6 +20,14 @@ class InputChanged(MusterError):
         super().__init__(f"the input {path} changed after the job was submitted; submit it again")
 
 
+class ThroughLink(MusterError):
+    def __init__(self, link: str) -> None:
+        super().__init__(
+            f"an earlier step's output or a checkpoint belongs inside {readable(link)}, which is a link "
+            "to an input's original; give the two different names"
+        )
+
+
 class Harvest(Struct):
     missing: list[str]  # declared, and not made
     undeclared: list[str]  # made, and not declared
@@ -45,9 +53,7 @@ class Workdir:
                 (unpacked,) = self._unpack(self._folder.bundle(number)).iterdir()
                 _move(unpacked, target)
         if self._folder.upstream.exists():
-            # tar replaces a link, and does not write through it to the user's original.
-            unpack(self._folder.upstream, self.path)
-            self._folder.upstream.unlink()
+            overlay(self._unpack(self._folder.upstream), self.path)
         self._staged = {name: _signature(status) for name, status in walk(self.path)}
 
     def check_links(self) -> None:
@@ -77,12 +83,29 @@ class Workdir:
                     found = {name: status for name, status in found.items() if name in made}
                 chosen |= found
                 missing += [] if found or wanted.optional else [wanted.pattern]
+        self._bring_targets(chosen, made)
         if chosen:
             self._folder.outputs.write_bytes(b"".join(os.fsencode(name) + b"\0" for name in sorted(chosen)))
         left = [
             name for name, status in made.items() if name not in chosen and not stat.S_ISDIR(status.st_mode)
         ]
         return Harvest(missing, sorted(map(readable, left)), bool(chosen))
+
+    def _bring_targets(self, chosen: dict[str, os.stat_result], made: dict[str, os.stat_result]) -> None:
+        """A link to something that the task made should still lead there once both have travelled."""
+        root, names = self.path.resolve(), list(chosen)
+        for name in names:
+            if not stat.S_ISLNK(chosen[name].st_mode) or name not in made:
+                continue
+            link = root / name
+            target = Path(os.path.normpath(link.parent / link.readlink()))
+            if target.is_relative_to(root) and (inside := str(target.relative_to(root))) in made:
+                if link.readlink().is_absolute():
+                    link.unlink()
+                    link.symlink_to(os.path.relpath(target, link.parent))
+                found = expand(root, [inside])
+                names += found.keys() - chosen.keys()
+                chosen |= found
 
     def _is_new(self, name: str, status: os.stat_result) -> bool:
         return not stat.S_ISSOCK(status.st_mode) and self._staged.get(name) != _signature(status)
@@ -97,7 +120,7 @@ class Workdir:
         )
 
     def _unpack(self, bundle: Path) -> Path:
-        unpacked = self._folder.own / "unpacked"
+        unpacked = bundle.with_suffix(".unpacked")
         unpack(bundle, unpacked)
         bundle.unlink()
         return unpacked
@@ -107,6 +130,25 @@ def changed_since(path: Path, moment: float) -> bool:
     """For a file on this node's own disk, whose times come from this node's clock."""
     statuses = [path.stat(), *(status for _, status in (walk(path) if path.is_dir() else ()))]
     return any(status.st_ctime > moment for status in statuses)
+
+
+def overlay(source: Path, target: Path) -> None:
+    """Moves a folder's contents over another's. It replaces a link, and never writes through one."""
+    merges = [(source, target)]
+    for from_folder, into in merges:
+        from_folder.chmod(0o700)
+        for entry in list(from_folder.iterdir()):
+            place = into / entry.name
+            if entry.is_symlink() or not entry.is_dir():
+                entry.replace(place)
+            elif place.is_symlink():
+                raise ThroughLink(str(place.relative_to(target)))
+            elif place.is_dir():
+                place.chmod(place.stat().st_mode | 0o700)
+                merges.append((entry, place))
+            else:
+                place.unlink(missing_ok=True)
+                _move(entry, place)
 
 
 def _move(source: Path, target: Path) -> None:
