@@ -114,7 +114,8 @@ class Slurm:
         (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
         (folder / "munge.key").touch(mode=0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
+        (folder / "bin").mkdir()
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
 
     def settings(self):
         return {"dispatcher": "slurm", "slurm_spool": self.scratch}

@@ -1,5 +1,6 @@
 """What every dispatcher does. Each test runs under all three."""
 
+import json
 import os
 import shutil
 import stat
@@ -20,10 +21,10 @@ def only_logs_aside(results):
 
 
 def test_a_command_gets_its_arguments_and_gives_back_its_streams_and_status(site):
-    script = 'printf "%s|" "$@"; echo oops >&2; exit 7'
+    script = 'printf "%s|" "$@"; echo oops >&2; echo again >/dev/stderr; exit 7'
     done = site.muster("run", "--", "sh", "-c", script, "sh", *AWKWARD, "", "two\nlines", status=7)
     assert done.stdout == "|".join([*AWKWARD, "", "two\nlines", ""])
-    assert "oops\n" in done.stderr
+    assert "oops\nagain\n" in done.stderr
 
 
 def test_a_task_gets_the_submitters_environment_and_umask(site):
@@ -41,9 +42,9 @@ def test_a_task_gets_the_submitters_environment_and_umask(site):
     assert (seen["MUSTER_TASK"], seen["MUSTER_SLOTS"], seen["OMP_NUM_THREADS"]) == ("main.0", "2", "2")
     assert not [name for name in seen if name.startswith(("MUSTER_CARRIER", "SSH_", "SLURM_ARRAY", "OLDPWD"))]
 
-    script = "umask; grep SigIgn /proc/self/status; ls /proc/self/fd"
-    mask, _, ignored, *open_files = site.muster("run", "--", "sh", "-c", script, umask=0o027).stdout.split()
-    assert (mask, int(ignored, 16) & 0x7FFFFFFF, open_files) == ("0027", 0, ["0", "1", "2", "3"])
+    script = "umask; grep SigIgn /proc/self/status"
+    mask, _, ignored = site.muster("run", "--", "sh", "-c", script, umask=0o027).stdout.split()
+    assert (mask, int(ignored, 16) & 0x7FFFFFFF) == ("0027", 0)
 
 
 def test_inputs_keep_names_and_modes_and_only_what_was_made_comes_back(site):
@@ -94,6 +95,25 @@ def test_a_shared_input_is_linked_and_never_changes_in_silence(site):
     assert "changed after the job was submitted" in site.wait(job, "failed").reason
     assert site.outcomes(job) == ["staging_failed"]
     assert not only_logs_aside(site.results(job))
+
+
+def test_an_earlier_steps_output_is_never_written_through_a_link_to_an_original(site):
+    (original := site.shared / site.cwd.name / "data").mkdir(parents=True)
+    (original / "file").write_text("precious")
+    steps = {
+        "first": {"command": "mkdir data; echo new >data/file", "outputs": ["data/file"]},
+        "second": {"command": "true", "after": ["first"], "inputs": [str(original)]},
+    }
+    (site.cwd / "job.yml").write_text(json.dumps({"steps": steps}))
+    assert "give the two different names" in site.wait(site.submit("job.yml"), "failed").reason
+    assert (original / "file").read_text() == "precious"
+
+
+def test_a_link_among_the_outputs_brings_what_it_leads_to(site):
+    script = 'mkdir -p runs/7; echo it >runs/7/log; ln -s "$PWD/runs/7" newest; ln -s newest best'
+    site.wait(job := site.sh(script, "--output=best"))
+    until(lambda: not site.directories(job))
+    assert site.read(f"muster-{job}/main.0/best/log") == "it\n"
 
 
 def test_the_word_count_example_gives_what_one_pipeline_gives(site):

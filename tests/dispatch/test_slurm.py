@@ -130,6 +130,37 @@ def test_drains_and_the_blacklist_reach_slurm_and_each_side_lifts_only_its_own(s
     slurm.engine.run("scontrol", "update", "NodeName=c2", "State=RESUME")
 
 
+def test_a_drain_is_waited_out_until_jobs_that_are_not_musters_have_ended_too(slurm):
+    slurm.engine.run("sbatch", "--nodelist=c1", "--job-name=direct", "-o/dev/null", "--wrap", slurm.gate())
+    until(lambda: queued(slurm, "direct", "%T") == ["RUNNING"])
+    try:
+        assert not slurm.client.drain(["c1"], "reboot")[0].idle
+        until(lambda: drain_of(slurm, "c1") == "muster: reboot")
+        assert not slurm.node("c1").idle
+        slurm.open_gate()
+        slurm.muster("drain", "c1", "--reason=reboot", "--wait")
+        assert not queued(slurm, "direct")
+    finally:
+        slurm.client.resume(["c1"])
+
+
+@pytest.mark.parametrize("reached_slurm", [True, False])
+def test_a_head_killed_inside_sbatch_runs_the_task_once(slurm, reached_slurm):
+    first_half = f'{shutil.which("sbatch")} "$@" >/dev/null' if reached_slurm else ""
+    (stuck := slurm.engine.folder / "bin/sbatch").write_text(
+        f'#!/bin/sh\n{first_half}\nrm "$0"\n{slurm.gate()}\n'
+    )
+    stuck.chmod(0o755)
+    job = slurm.sh(f"echo ran >>{slurm.cwd}/runs; {slurm.gate()}")
+    until(lambda: not stuck.exists())
+    slurm.signal("head")
+    slurm.revive()
+    until(lambda: slurm.client.show(job).state == "running")
+    slurm.open_gate()
+    slurm.wait(job)
+    assert (slurm.read("runs"), slurm.outcomes(job)) == ("ran\n", ["succeeded"])
+
+
 def test_a_refusal_by_slurm_fails_the_task_with_slurms_words(slurm):
     slurm.engine.run("scontrol", "update", "PartitionName=all", "State=INACTIVE")
     try:

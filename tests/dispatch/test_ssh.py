@@ -60,6 +60,18 @@ def test_a_task_whose_keeper_was_killed_is_dead_before_it_runs_again(ssh):
     assert ssh.outcomes(job) == ["lost", "succeeded"]
 
 
+def test_results_that_lay_on_a_machine_through_its_restart_are_not_believed(ssh):
+    job, pid = ssh.running(f"{ssh.gate()}; echo $MUSTER_ATTEMPT >out")
+    with outage(ssh):
+        ssh.open_gate()
+        (directory,) = ssh.directories(job)
+        until((directory / "ending").exists)
+        (directory / "boot").write_text("an earlier one\n")
+    ssh.wait(job)
+    assert (ssh.outcomes(job), ssh.results(job)["out"]) == (["lost", "succeeded"], "2\n")
+    assert not alive(pid)
+
+
 def test_a_task_over_its_memory_is_ended(ssh):
     hog = "import time; held = bytes(range(256)) * 400_000; time.sleep(600)"
     ssh.wait(job := ssh.submit("--memory=50M", "--", sys.executable, "-c", hog), "failed")

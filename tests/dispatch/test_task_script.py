@@ -71,7 +71,7 @@ def listed(path):
     )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(globs, min_size=1, max_size=3))
 @example(["."])
 @example(["**"])

@@ -57,6 +57,8 @@ class Berth:
         self._looks = Bulk(self._look)
         self._staging = asyncio.Lock()
         self._transfers = asyncio.Semaphore(3)
+        self._short_errands = asyncio.Semaphore(4)
+        self._tidy_at = 0.0
         self._shipped: dict[tuple[str, str], int] = {}
 
     async def stage(self, task: LiveTask) -> None:
@@ -90,9 +92,7 @@ class Berth:
 
     async def ship_logs(self, task: LiveTask, attempt: str, sighting: Sighting) -> None:
         for stream, size in sighting.sizes.items():
-            if size != (shipped := self._shipped.get((attempt, stream), 0)):
-                # A program that opens /dev/stdout anew cuts its log short.
-                offset = shipped if size > shipped else 0
+            if size > (offset := self._shipped.get((attempt, stream), 0)):
                 log = _Signed(self._run("send_log", attempt, stream, str(offset), str(size - offset)))
                 async with self._transfers, aclosing(log.source):
                     where = (task.record.job, attempt, stream, self._user)
@@ -133,9 +133,12 @@ class Berth:
     async def clear(self, attempt: str) -> None:
         for stream in STREAMS:
             self._shipped.pop((attempt, stream), None)
-        more_to_come = int(attempt.partition(".")[0]) in self._desk.scheduler.jobs
         async with self._transfers:
-            await _gather(self._run("clear", attempt, str(KEPT_MINUTES), str(BUNDLE_MINUTES * more_to_come)))
+            await _gather(self._run("clear", attempt))
+            more_to_come = int(attempt.partition(".")[0]) in self._desk.scheduler.jobs
+            if not more_to_come or self._desk.now().steady > self._tidy_at:
+                self._tidy_at = self._desk.now().steady + 60
+                await _gather(self._run("tidy", str(KEPT_MINUTES), str(BUNDLE_MINUTES * more_to_come)))
 
     async def _fetch_results(self, task: LiveTask, attempt: str) -> None:
         spool, results = self._desk.spool, _Signed(self._run("send_results", attempt))
@@ -146,7 +149,7 @@ class Berth:
 
     async def _look(self, attempts: list[str]) -> dict[str, Sighting]:
         names = "".join(f"{attempt}\n" for attempt in attempts).encode()
-        answer = await self._errand("look", "locked" if self._launches else "", feed=names)
+        answer = await self._errand("look", "launched" if self._launches else "", feed=names)
         return {
             attempt.decode(): Sighting(
                 claim.decode(),
@@ -163,7 +166,7 @@ class Berth:
             yield feed
 
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with self._short_errands, asyncio.timeout(PATIENCE):
                 return await _gather(self._run(*words, feed=pieces() if feed else None))
         except TimeoutError:
             raise Dropped(f"{self.root} does not answer") from None

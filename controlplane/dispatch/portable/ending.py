@@ -53,7 +53,7 @@ def read_ending(said: Said, task: LiveTask, node: str) -> Ending:
         ago=said.ago,
         has_files=bool(said.text("files")),
         notes=(f"it also made {undeclared}; they were not declared as outputs",) if undeclared else (),
-        hopeless=bool(said.text("changed")),
+        hopeless=bool(said.text("changed") or said.text("crossed")),
     )
 
 
@@ -71,6 +71,11 @@ def _verdict(said: Said, task: LiveTask, node: str, code: int) -> tuple[Outcome,
         case "staging_failed" if path := said.text("changed"):
             changed = f"the input {path} changed after the job was submitted; submit it again"
             return Outcome.STAGING_FAILED, changed
+        case "staging_failed" if link := said.text("crossed"):
+            crossed = (
+                f"an earlier step's output belongs inside {link}, which is a link to an input's original"
+            )
+            return Outcome.STAGING_FAILED, f"{crossed}; give the two different names"
         case "staging_failed":
             return Outcome.STAGING_FAILED, f"on {node}, {said.text('trouble')}"
         case _ if task.attempt.stop:

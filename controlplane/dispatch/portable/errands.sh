@@ -7,6 +7,7 @@ umask 077
 # How a part of a pipeline fails the whole.
 trap 'exit 1' USR1
 give_up() { kill -s USR1 $$; }
+read -r boot </proc/sys/kernel/random/boot_id
 
 fail() {
     echo "$1" >&2
@@ -17,6 +18,7 @@ fail() {
 prepare() { # ATTEMPT
     mkdir -p bundles "$1"
     tar --extract --touch --no-same-owner -C "$1"
+    echo "$boot" >"$1/boot"
     while read -r digest; do
         [ -e "$1/$digest" ] || ln "bundles/$digest" "$1/" 2>/dev/null || echo "$digest"
     done <"$1/needs"
@@ -25,6 +27,7 @@ prepare() { # ATTEMPT
 receive() { # ATTEMPT DIGEST
     found=$({ tee "$1/arriving.$$" || give_up; } | sha256sum)
     [ "$found" = "$2  -" ] || fail "an input arrived damaged"
+    sync "$1/arriving.$$"
     mv "$1/arriving.$$" "$1/$2"
     ln -f "$1/$2" bundles/
 }
@@ -52,14 +55,23 @@ revoke() { # ATTEMPT
 
 size() { if [ -f "$1" ]; then stat -Lc %s "$1"; else echo 0; fi; }
 
-# A line for each attempt on standard input. With `locked`, those whose task.sh has died get an ending first.
-look() { # [locked]
+# Gives an ending to one that was launched here and has died.
+check_alive() { # ATTEMPT
+    if ! { read -r staged <"$1/boot" && [ "$staged" = "$boot" ]; }; then
+        # Even if it had ended: what it wrote may not have reached the disk.
+        ln -sfT restarted "$1/claim"
+        printf 'outcome=lost\0' >"$1/ending"
+    elif [ -L "$1/claim" ] && [ "$(readlink "$1/claim")" != '?' ] && [ ! -f "$1/ending" ]; then
+        (cd "$1" && flock -n . sh ./task.sh bury)
+    fi
+}
+
+# A line for each attempt on standard input.
+look() { # [launched]
     while read -r attempt; do
         [ -d "$attempt" ] || continue
+        [ -z "$1" ] || check_alive "$attempt" </dev/null >/dev/null 2>&1 || true
         claim=$(readlink "$attempt/claim" | tr -cd 'A-Za-z0-9_.,?-') ending=''
-        if [ -n "$1" ] && [ -n "$claim" ] && [ "$claim" != '?' ] && [ ! -f "$attempt/ending" ]; then
-            (cd "$attempt" && flock -n . sh ./task.sh bury) </dev/null >/dev/null 2>&1 || true
-        fi
         # Before the sizes, so that with an ending they are final.
         if [ -f "$attempt/ending" ]; then
             ending=$({
@@ -88,8 +100,8 @@ send_results() { # ATTEMPT
 # What a task made read-only would be in the way.
 remove() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1" && rm -rf "$1"; }; }
 
-# Should the task still run, either branch ends it. What is no longer wanted of earlier attempts goes too.
-clear() { # ATTEMPT KEPT_MINUTES BUNDLE_MINUTES
+# Should the task still run, either branch ends it.
+clear() { # ATTEMPT
     if [ -e "$1/keep" ]; then
         put "$1" stop lost
         : >"$1/kept"
@@ -97,10 +109,13 @@ clear() { # ATTEMPT KEPT_MINUTES BUNDLE_MINUTES
     else
         remove "$1"
     fi
-    find . -mindepth 2 -maxdepth 2 -name kept -mmin "+$2" -printf '%h\n' 2>/dev/null | while read -r old; do
+}
+
+tidy() { # KEPT_MINUTES BUNDLE_MINUTES
+    find . -mindepth 2 -maxdepth 2 -name kept -mmin "+$1" -printf '%h\n' 2>/dev/null | while read -r old; do
         remove "$old"
     done
-    find bundles -type f -links 1 ! -cmin "-$3" -delete 2>/dev/null || true
+    find bundles -type f -links 1 ! -cmin "-$2" -delete 2>/dev/null || true
 }
 
 # Anyone can make this name first.

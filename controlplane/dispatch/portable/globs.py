@@ -13,7 +13,8 @@ _VISIBLE = r"(?![./]|\z)"
 
 def as_regex(pattern: str) -> str:
     """What lies in a matching folder matches too."""
-    *folders, last = [part for part in pattern.split("/") if part not in ("", ".")] or ["**"]
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    *folders, last = parts if set(parts) - {"**"} else ["*"]
     way = "".join(f"(?:{_VISIBLE}[^/]++/)*" if part == "**" else f"{_name(part)}/" for part in folders)
     end = "/" if pattern.endswith(("/", "/.")) else r"(?:/|\z)"
     return rf"\A\./{way}" + ("" if last == "**" else _name(last) + end)

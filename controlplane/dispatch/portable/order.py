@@ -86,7 +86,7 @@ def _render(order: Order, upstream: str) -> str:
         else _call("bring", item.bundle, item.name)
         for item in inputs
     ]
-    stage += [_call("unpack", upstream, "work")] if upstream else []
+    stage += [_call("overlay", upstream)] if upstream else []
     links = [_call("check", item.path or "", item.fingerprint) for item in inputs if item.fingerprint]
     wanted = [
         _call("want", pattern, _from_dot(pattern), as_regex(pattern), _flag(optional))
@@ -97,7 +97,7 @@ def _render(order: Order, upstream: str) -> str:
     return "\n".join(
         [
             f"attempt={_word(order.attempt)} mask={order.umask:03o} grace={_hundredths(order.kill_grace)}",
-            f"kilobytes={math.ceil(order.memory / 1024)}",
+            f"kilobytes={math.ceil(order.memory / 1024)} append={_flag(order.append)}",
             _function("stage", stage),
             _function("check_links", links),
             _function("choose_outputs", wanted),
@@ -112,8 +112,8 @@ def _launch(order: Order) -> list[str]:
     env = {"PATH": DEFAULT_PATH, "USER": user, "LOGNAME": user} | order.env
     env |= {"PWD": folder, "MUSTER_RUN": order.attempt, "MUSTER_INPUT_LIST": f"{HERE}/own/inputs"}
     command = [f"{HERE}/own/script", *order.command] if order.script else order.command
-    stderr = "" if order.one_stream else order.stderr or f"{HERE}/stderr"
-    streams = (order.stdin or os.devnull, order.stdout or f"{HERE}/stdout", stderr, _flag(order.append))
+    stderr = "=" if order.one_stream else order.stderr or "-"
+    streams = (order.stdin or os.devnull, order.stdout or "-", stderr)
 
     # env itself gives the others their names, from variables that carry their values.
     carriers = {

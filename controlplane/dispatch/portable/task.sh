@@ -3,7 +3,7 @@
 #   task.sh run NODE NODES
 #   task.sh bury                when the one that ran it has died
 # It follows the same rules as the nanny's keeper. order.py writes the `order`, which calls the functions here.
-# shellcheck disable=SC2034,SC2094,SC2154,SC2317
+# shellcheck disable=SC2016,SC2034,SC2094,SC2154,SC2317
 
 export LC_ALL=C
 umask 077
@@ -44,6 +44,18 @@ bring() { # DIGEST NAME
         rmdir unpacked
 }
 
+# The outputs of earlier steps go over the inputs, but never through a link to an original.
+overlay() { # DIGEST
+    mkdir earlier && unpack "$1" earlier || return
+    crossed=$(cd earlier && find . -type d -exec sh -c 'for d; do [ ! -L "../work/$d" ] || echo "$d"; done' sh {} +)
+    if [ -n "$crossed" ]; then
+        say crossed "${crossed#./}"
+        finish staging_failed
+    fi
+    (cd earlier && find . -type d -exec sh -c 'cd ../work && chmod -f u+w "$@"; :' sh {} +)
+    cp -al --remove-destination earlier/. work && find earlier -type d -exec chmod u+w {} + && rm -rf earlier
+}
+
 link() { make_parent "work/$2" && ln -sT "$1" "work/$2"; } # PATH NAME
 
 # As controlplane.system.files.fingerprint. find gives times with a tenth decimal.
@@ -63,10 +75,13 @@ survey() { # FILE
         sort -zo "$1" "$1"
 }
 
-list_made() { survey after && comm -z -13 before after | cut -zf 2- | sort -z >made; }
+list_made() {
+    survey after && comm -z -13 before after >changes && cut -zf 2- changes | sort -z >made &&
+        sed -zn 's/^[^\t]* l777\t//p' changes | sort -z >links
+}
 
-want() { # PATTERN PLAIN REGEX OPTIONAL
-    if [ -e "work/$1" ] || [ -L "work/$1" ]; then
+want() { # PATTERN AS_A_NAME REGEX OPTIONAL
+    if [ -e "work/$2" ] || [ -L "work/$2" ]; then
         (cd work && find "$2" -path . -o -type d -printf '%p/\0' -o -printf '%p\0') >found || return
     else
         grep -zaP -e "$3" made >found || [ $? = 1 ] || return
@@ -77,8 +92,23 @@ want() { # PATTERN PLAIN REGEX OPTIONAL
 
 want_all() { cp made outputs; }
 
+# A link to something that the task made should still lead there once both have travelled.
+bring_targets() {
+    sort -zuo outputs outputs && comm -z -12 links outputs >found || return
+    [ -s found ] || return 0
+    comm -z -23 links found >rest && mv rest links || return
+    (cd work && xargs -0 sh -c '
+        for link; do
+            to=$(readlink "$link") folder=${link%/*}
+            case $to in /*) target=$to ;; *) target=$folder/$to ;; esac
+            inside=./$(realpath -ms --relative-to="$(pwd -P)" "$target")
+            grep -qzxF -e "$inside" -e "$inside/" ../made || continue
+            [ "$target" != "$to" ] || ln -sfT -- "$(realpath -ms --relative-to="$folder" "$inside")" "$link"
+            find "$inside" -type d -printf "%p/\0" -o -printf "%p\0" || exit
+        done' sh) <found >>outputs && bring_targets
+}
+
 name_undeclared() {
-    sort -zuo outputs outputs || return
     comm -z -23 made outputs | sed -zn '/[^/]$/s/^..//p' >undeclared
     [ -s outputs ] && say files 1
     [ -s undeclared ] || return 0
@@ -154,30 +184,46 @@ cannot() { # WHAT SUBJECT STATUS
     exit "$3"
 }
 
+# Logs go through pipes, since a program that opens /dev/stdout anew would cut a file short.
+relay() {
+    trap '' HUP TERM
+    exec cat <"$1.pipe" >>"$1"
+}
+
+empty() { [ -n "$append" ] || true >"$1"; }
+
 # In a subshell, which becomes the task.
-open_streams() { # FOLDER STDIN STDOUT STDERR APPEND; no STDERR means one stream
+open_streams() { # FOLDER STDIN STDOUT STDERR; - leaves a stream to its pipe, and = joins it to stdout
     umask "$mask"
-    cd "$1" || cannot enter "$1" 1
+    cd "$1" 2>/dev/null || cannot enter "$1" 1
     command exec <"$2" || cannot open "$2" 1
-    if [ -n "$5" ]; then command exec >>"$3"; else command exec >"$3"; fi || cannot open "$3" 1
-    if [ -z "$4" ]; then
-        exec 2>&1
-    elif [ -n "$5" ]; then
-        command exec 2>>"$4"
-    else
-        command exec 2>"$4"
-    fi || cannot open "$4" 1
+    [ "$3" = - ] || { empty "$3" && command exec >>"$3"; } || cannot open "$3" 1
+    case $4 in
+    -) ;;
+    =) exec 2>&1 ;;
+    *) { empty "$4" && command exec 2>>"$4"; } || cannot open "$4" 1 ;;
+    esac
     exec 9<&- # the lock that shows this script to be alive
     unset LC_ALL OLDPWD
 }
 
 find_program() { (PATH=$1 && command -v -- "$2" >/dev/null) || [ -e "$2" ] || cannot find "$2" 127; } # PATH NAME
 
+# A process that escaped may hold their pipes open for ever.
+await_relays() {
+    # shellcheck disable=SC2086
+    (for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.5; done && kill -s KILL $relays) &
+    # shellcheck disable=SC2086
+    wait $relays
+    kill -s KILL $!
+}
+
 run() {
     ln -sT "$nodes" claim 2>/dev/null || exit 0
     exec 2>trace
     trap 'trap "" HUP TERM; interrupted=1; echo interrupted >stop' HUP TERM
-    must mkdir -p work
+    must mkdir work
+    must mkfifo stdout.pipe stderr.pipe
     check_links
     must stage
     must survey before
@@ -188,7 +234,11 @@ run() {
     clock
     began=$now interrupted=''
     times >cpu
-    launch &
+    relay stdout &
+    relays=$!
+    relay stderr &
+    relays="$relays $!"
+    launch >stdout.pipe 2>stderr.pipe &
     main=$!
     watch &
     watcher=$!
@@ -203,11 +253,13 @@ run() {
     end_tree "$grace"
     clock
     say took $((now - began))
+    await_relays
     say cpu "$(cat cpu)"
 
     check_links
     must list_made
     must choose_outputs
+    must bring_targets
     must name_undeclared
     [ -z "$interrupted" ] || finish interrupted
     [ ! -s verdict ] || finish "$(cat verdict)"

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from controlplane.dispatch.base import Desk
+from controlplane.dispatch.portable import order
 from controlplane.dispatch.portable.berth import Berth
 from controlplane.dispatch.portable.follower import TROUBLES, in_words
 from controlplane.dispatch.portable.ledger import Ledger
@@ -31,6 +32,7 @@ class Batch(Struct):
     name: str  # its array has this as its comment
     user: User
     attempts: list[str]  # by position in the array
+    limit: str  # the time that they were given
     job: int | None = None  # until sbatch has answered, Slurm may or may not have it
     refusal: str = ""  # sbatch's, if it will not pass
     format: Literal[1] = 1
@@ -45,12 +47,13 @@ class Batches:
     async def hand_over(self, berth: Berth, tasks: list[LiveTask]) -> dict[str, Ending]:
         """Returns the endings of those that did not get as far as a batch."""
         attempts, step = {task.attempt.id: task for task in tasks}, tasks[0].step
+        limit = order.limit(tasks[0])
+        await self._nodes.survey()
         endings = await asyncio.gather(*(_stage(berth, task) for task in tasks))
         ended = {attempt: ending for attempt, ending in zip(attempts, endings, strict=True) if ending}
         if ready := [attempt for attempt in attempts if attempt not in ended]:
-            batch = Batch(f"muster-{secrets.token_hex(8)}", step.job.record.owner, ready)
+            batch = Batch(f"muster-{secrets.token_hex(8)}", step.job.record.owner, ready, limit)
             account = await self._desk.deliveries.accounts.of(batch.user)
-            await self._nodes.survey()
             command = [
                 *("sbatch", "--parsable", *self._desk.settings.slurm_options),
                 *request.options(step, self._nodes.described()),
@@ -61,7 +64,8 @@ class Batches:
             self.of |= dict.fromkeys(ready, batch)
             try:
                 answer = await output(account.command(*command), request.script(berth.root, ready))
-                await self._record(batch, int(answer.split()[-1].partition(";")[0]))
+                if job := re.search(r"(?m)^([0-9]+)(;.*)?$", answer):
+                    await self._record(batch, int(job[1]))
             except TROUBLES as error:
                 log.warning("Slurm did not take tasks of job %d: %s.", step.job.record.id, in_words(error))
                 batch.refusal = "" if _PASSING.search(in_words(error)) else in_words(error)

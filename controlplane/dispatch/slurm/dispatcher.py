@@ -1,12 +1,10 @@
 """Running attempts through Slurm. One is over when Slurm says so, and its nodes are there to confirm it."""
 
 import asyncio
-import os
 import shutil
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
-from pathlib import Path
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -37,6 +35,7 @@ class SlurmDispatcher(Follower):
 
     def __init__(self, name: str, desk: Desk) -> None:
         super().__init__(name, desk)
+        self._spool = desk.settings.slurm_spool or ""
         self._nodes = Nodes(desk, name)
         self._batches = Batches(desk, name, self._nodes)
         self._pace = Pace(desk.settings.poll)
@@ -48,10 +47,10 @@ class SlurmDispatcher(Follower):
         self._berths: dict[User, Berth] = {}
         self._users: dict[str, User] = {attempt: batch.user for attempt, batch in self._batches.of.items()}
         self._limits: dict[str, str] = {}
+        self._extending = asyncio.Lock()
 
     async def open(self) -> None:
-        spool = self.desk.settings.slurm_spool
-        if not spool or not Path(spool).is_dir():
+        if not self._spool:
             raise BadInput(
                 "the slurm dispatcher needs the setting slurm_spool: a folder with mode 1777 "
                 "that the head shares with Slurm's nodes"
@@ -74,6 +73,9 @@ class SlurmDispatcher(Follower):
     def node_changed(self, name: str) -> None:
         self._nodes.changed(name)
 
+    def occupies(self, name: str) -> bool:
+        return self._nodes.occupied(name)
+
     async def probe(self, name: str) -> bool | None:
         if name not in self._nodes.known or self.desk.roster.nodes[name].profile.has_nanny:
             return None
@@ -84,10 +86,8 @@ class SlurmDispatcher(Follower):
     async def follow(self, task: LiveTask) -> Ending | None:
         attempt = task.attempt
         berth = self._berth(self._users.setdefault(attempt.id, task.job.record.owner))
-        if attempt.id not in self._batches.of:
-            self._limits[attempt.id] = order.limit(task)
-            if ending := await self.persist(attempt.id, partial(self._hand_over, task, berth)):
-                return ending
+        if ending := await self.persist(attempt.id, partial(self._hand_over, task, berth)):
+            return ending
         batch = self._batches.of[attempt.id]
         if batch.job is None:
             await self.persist(attempt.id, partial(self._traces.ask, batch))
@@ -101,6 +101,8 @@ class SlurmDispatcher(Follower):
             self._batches.forget(attempt)
 
     async def _hand_over(self, task: LiveTask, berth: Berth) -> Ending | None:
+        if task.attempt.id in self._batches.of:
+            return None
         if task.attempt.stop:
             return Ending(task.attempt.stop)
         together = self._handovers.setdefault(task.step, Bulk(partial(self._batches.hand_over, berth)))
@@ -111,6 +113,7 @@ class SlurmDispatcher(Follower):
         assert batch.job
         attempt = task.attempt
         element = Element(batch.user.uid, batch.job, batch.attempts.index(attempt.id))
+        self._limits[attempt.id] = batch.limit
         self._pace.hurry()
         while True:
             await self._pace.beat()
@@ -129,11 +132,10 @@ class SlurmDispatcher(Follower):
             await self._cancels.ask(element)
         if attempt.nodes and (sighting := await berth.look(attempt.id)):
             await berth.ship_logs(task, attempt.id, sighting)
-        if task.step.record.time and self._limits.get(attempt.id) != limit:
+        if self._limits.get(attempt.id) != limit:
             await berth.put(attempt.id, "limit", limit)
-            await commands.output(
-                ["scontrol", "update", f"JobId={element}", f"TimeLimit={request.minutes(task.step)}"]
-            )
+            async with self._extending:
+                await queue.extend(element, request.minutes(task.step))
             self._limits[attempt.id] = limit
         held = entry.state == "PENDING" and entry.reason not in PLAIN_WAITS
         self.warn(attempt.id, f"it waits in Slurm as {element}: {entry.reason}" if held else "")
@@ -192,7 +194,7 @@ class SlurmDispatcher(Follower):
 
     def _berth(self, user: User) -> Berth:
         if user not in self._berths:
-            spool, shell = self.desk.settings.slurm_spool or os.devnull, partial(self._run_as, user)
+            spool, shell = self._spool, partial(self._run_as, user)
             self._berths[user] = Berth(self.desk, user, spool, shell, launches=False)
         return self._berths[user]
 

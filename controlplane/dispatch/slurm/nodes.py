@@ -15,6 +15,7 @@ from controlplane.model.nodes import NODE_NAME, Drain, Facts, Liveness, Node, Pr
 
 log = logging.getLogger(__name__)
 MARK = "muster: "  # starts the reason of each drain that Muster set
+CLOSED = {"drain", "down", "fail"}
 # A size of 0 leaves a field as wide as it is.
 FIELDS = ("NodeList", "NodeAddr", "Port", "CPUs", "Memory", "Gres", "StateComplete", "Reason")
 SINFO = ("sinfo", "--noheader", "--all", "--Node", "--Format=" + ",".join(f"{field}:0|" for field in FIELDS))
@@ -33,7 +34,7 @@ class SlurmNode(NamedTuple):
 
     @property
     def closed(self) -> bool:
-        return bool(self.states & {"drain", "down", "fail"})
+        return bool(self.states & CLOSED)
 
 
 def parse_nodes(listing: str) -> dict[str, SlurmNode]:
@@ -74,6 +75,14 @@ class Nodes:
     def changed(self, name: str) -> None:
         if name in self.known:
             self._wake.set()
+
+    def occupied(self, name: str) -> bool:
+        """Whether any job of Slurm's is on it, or could be by now in spite of Muster's drain."""
+        node, seen = self._desk.roster.nodes[name], self.known.get(name)
+        if not seen:
+            return node.engine == self._engine
+        unheeded = bool(node.drains or node.ban) and not seen.closed
+        return unheeded or bool(seen.states & {"allocated", "mixed", "completing"})
 
     async def survey(self) -> dict[str, SlurmNode]:
         return await self._surveys.ask(None)
@@ -120,6 +129,11 @@ class Nodes:
         # A node that Slurm itself set down would come back by itself, in the middle of a rollout.
         if reasons and "drain" not in seen.states and (not seen.closed or seen.reason == "Not responding"):
             reason = MARK + re.sub(r'[\s"]+', " ", reasons[0])[:200].strip()
-            await output(["scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={reason}"])
+            await self._update(name, "State=DRAIN", f"Reason={reason}")
         elif not reasons and ours and seen.closed:
-            await output(["scontrol", "update", f"NodeName={name}", "State=RESUME"])
+            self.known[name] = seen._replace(states=seen.states - CLOSED)
+            await self._update(name, "State=RESUME")
+
+    async def _update(self, name: str, *changes: str) -> None:
+        await output(["scontrol", "update", f"NodeName={name}", *changes])
+        self._wake.set()

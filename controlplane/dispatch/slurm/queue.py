@@ -65,3 +65,7 @@ async def find(user: User, comment: str) -> int | None:
 
 async def cancel(elements: list[Element]) -> None:
     await output(["scancel", "--quiet", *map(str, elements)])
+
+
+async def extend(element: Element, minutes: int) -> None:
+    await output(["scontrol", "update", f"JobId={element}", f"TimeLimit={minutes}"])

@@ -55,7 +55,9 @@ class Link:
                     yield piece
                 status = await self._in_thread(channel.recv_exit_status)
             finally:
-                self._threads.submit(channel.close)
+                # Before its place is free, or sshd might count it among its ten.
+                with suppress(Dropped):
+                    await self._in_thread(channel.close)
         if status == NO_STATUS:
             raise Dropped("the connection broke")
         if status:

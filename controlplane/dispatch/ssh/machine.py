@@ -14,7 +14,7 @@ from controlplane.dispatch.portable.polling import Bulk, Pace
 from controlplane.dispatch.ssh import facts
 from controlplane.dispatch.ssh.link import TIMEOUT, Link
 from controlplane.model.errors import MusterError
-from controlplane.model.nodes import Liveness
+from controlplane.model.nodes import Liveness, Profile
 from controlplane.model.records import User
 from controlplane.model.settings import SshHost
 from controlplane.system import streams
@@ -41,12 +41,16 @@ class Machine:
         self._link = Link(host.host, host.port or desk.settings.ssh_port, desk.settings)
         self._berths: dict[User, Berth] = {}
         self._pulses = Bulk(self._take_pulse)
-        self._announced = False
+        self._profile: Profile | None = None
 
     @property
     def has_nanny(self) -> bool:
-        node = self._desk.roster.nodes.get(self.name)
-        return bool(node and node.profile.has_nanny and node.state is not Liveness.LEFT)
+        """One that is gone counts until its tasks have been given up."""
+        node, tasks = self._desk.roster.nodes.get(self.name), self._desk.scheduler.floor.tasks[self.name]
+        if not (node and node.profile.has_nanny):
+            return False
+        its_tasks = any(task.job.record.dispatcher != self._dispatcher for task in tasks.values())
+        return its_tasks or node.state not in (Liveness.LOST, Liveness.LEFT)
 
     def berth(self, user: User) -> Berth:
         if user not in self._berths:
@@ -74,26 +78,25 @@ class Machine:
         desk, roster = self._desk, self._desk.roster
         try:
             load = float((await self._ask("cat /proc/loadavg")).split()[0])
-            if self._listed and not self.has_nanny and not (self._announced and self.name in roster.nodes):
-                profile = facts.profile(self._host, self._link.address[1], await self._ask(facts.ASK))
-                desk.apply(roster.on_announce(self.name, profile, desk.now()))
-                self._announced = True
+            if self._listed and not self._profile:
+                self._profile = facts.profile(self._host, self._link.address[1], await self._ask(facts.ASK))
         except (Dropped, MusterError, TimeoutError, ValueError, IndexError) as error:
             self._link.cut()
             self._lose(str(error) or "it does not answer")
             return False
         self.trouble = ""
-        if self.name in roster.nodes:
-            desk.apply(roster.on_reach(self.name, self._dispatcher, True))
-            if self._listed and not self.has_nanny:
-                desk.apply(roster.on_heard(self.name, desk.now(), load))
+        if self._profile and not self.has_nanny:
+            if self.name not in roster.nodes or roster.nodes[self.name].profile != self._profile:
+                desk.apply(roster.on_announce(self.name, self._profile, desk.now()))
+            desk.apply(roster.on_heard(self.name, desk.now(), load))
+        desk.apply(roster.on_reach(self.name, self._dispatcher, True))
         return True
 
     def _lose(self, trouble: str) -> None:
         desk, is_news = self._desk, not self.trouble
         if trouble != self.trouble:
             log.warning("%s cannot be reached over SSH: %s.", self.name, trouble)
-        self.trouble, self._announced = trouble, False
+        self.trouble, self._profile = trouble, None
         if is_news and self.name in desk.roster.nodes:
             desk.apply(desk.roster.on_reach(self.name, self._dispatcher, False))
             background(self._report(trouble))
