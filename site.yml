@@ -14,6 +14,10 @@
     - muster_names
     - muster_time
     - muster_ca
+    - role: muster_slurm
+      when: muster_plan.slurm_nodes | length > 0
+    - role: muster_ssh_key
+      when: muster_plan.makes_ssh_key
     - muster_head
 
 - name: Choose the canaries
@@ -32,6 +36,8 @@
     - muster_time
     - muster_identity
     - muster_nanny
+    - role: muster_slurm
+      when: "'slurm' in group_names"
     - muster_registered
     - muster_smoke
   post_tasks:
@@ -61,6 +67,16 @@
     - muster_time
     - muster_identity
     - muster_nanny
+    - role: muster_slurm
+      when: "'slurm' in group_names"
+
+- name: Let the ssh dispatcher in
+  hosts: compute:ssh:!slurm
+  gather_facts: false
+  become: true
+  roles:
+    - role: muster_ssh_access
+      when: muster_plan.makes_ssh_key and not ansible_check_mode
 
 - name: Confirm that every node has registered
   hosts: compute

@@ -43,4 +43,5 @@ def check(sources: tuple[Path, ...], vault_ids: tuple[str, ...], ask_vault_pass:
     if mistakes := inventory.check(hosts, groups):
         lines = "".join(f"\n  {printable(str(mistake))}" for mistake in mistakes)
         raise BadInput(f"{named} has {counted(len(mistakes), 'mistake')}:{lines}")
-    click.echo(f"{named} is good: the head {groups['head'][0]} and {counted(len(groups['compute']), 'node')}")
+    nodes = sum(len(groups.get(group, ())) for group in ("compute", "ssh"))
+    click.echo(f"{named} is good: the head {groups['head'][0]} and {counted(nodes, 'node')}")

@@ -50,10 +50,14 @@ def is_checked(variable: str) -> bool:
     return variable == "ansible_host" or variable.lower().startswith(("muster_", "muster-"))
 
 
+def members_of(groups: Mapping[str, Sequence[str]]) -> list[str]:
+    """Hosts outside these groups are not Muster's, and are left alone."""
+    names = (str(name) for group in ("head", "compute", "ssh") for name in groups.get(group, ()))
+    return list(dict.fromkeys(names))
+
+
 def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequence[str]]) -> list[Mistake]:
-    """Hosts outside `head` and `compute` are not Muster's, and are left alone."""
-    names = dict.fromkeys(str(name) for group in ("head", "compute") for name in groups.get(group, ()))
-    members = [_Host(name, hosts[name], {}) for name in names]
+    members = [_Host(name, hosts[name], {}) for name in members_of(groups)]
     # A mistake in a group's variable shows on each of its hosts, and is listed once.
     alike: dict[str, list[str]] = defaultdict(list)
     for host in members:
@@ -62,6 +66,7 @@ def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequen
     return [
         *_group_mistakes(groups),
         *(Mistake(tuple(named), fault) for fault, named in alike.items()),
+        *_slurm_mistakes(members, groups),
         *_clashes(members),
         *_disagreements(members),
     ]
@@ -73,10 +78,30 @@ def _group_mistakes(groups: Mapping[str, Sequence[str]]) -> Iterator[Mistake]:
         yield Mistake((), "the group head has no host; put the head node in it")
     if len(heads) > 1:
         yield Mistake(tuple(heads), "a cluster has one head; keep one of these in the group head")
-    if not compute:
+    if not compute and not groups.get("ssh"):
         yield Mistake((), "the group compute has no host; put the nodes that run jobs in it")
     if strays := tuple(name for name in groups.get("canary", ()) if name not in compute):
         yield Mistake(strays, "a canary must run jobs; add it to the group compute, or take it out of canary")
+    if strays := tuple(name for name in groups.get("slurm", ()) if name not in compute):
+        yield Mistake(strays, "Slurm's nodes are compute nodes; add it to compute, or take it out of slurm")
+    if both := tuple(name for name in groups.get("ssh", ()) if name in compute):
+        yield Mistake(both, "the group ssh is for machines with no nanny; take it out of ssh or of compute")
+
+
+def _slurm_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]]) -> Iterator[Mistake]:
+    nodes = [host for host in hosts if host.name in groups.get("slurm", ())]
+    for size in ("muster_slots", "muster_memory"):
+        if unsized := tuple(host.name for host in nodes if size not in host.given):
+            yield Mistake(unsized, f"slurm.conf states each node's size; set {size}")
+    if by_uuid := tuple(
+        host.name for host in nodes if not all(map(str.isdigit, host.values.get("muster_gpus", ())))
+    ):
+        yield Mistake(by_uuid, "Slurm finds GPUs by their device files; list indices in muster_gpus")
+    for head in (host for host in hosts if nodes and host.name in groups.get("head", ())):
+        if not (head.given.get("muster_shared") or "slurm_spool" in head.values.get("muster_settings", {})):
+            yield Mistake(
+                (), "Slurm's tasks are staged in a folder that all machines share; set muster_shared"
+            )
 
 
 def _read_variables(host: _Host) -> Iterator[str]:

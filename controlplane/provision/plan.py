@@ -7,7 +7,9 @@ from typing import Any, TypedDict
 
 from controlplane.model.errors import BadInput
 from controlplane.model.settings import HeadSettings, parse_settings
+from controlplane.provision.dispatchers import SSH_KEY, SlurmNode, dispatcher_settings, slurm_node, ssh_host
 from controlplane.provision.files import value_digest
+from controlplane.provision.inventory import members_of
 from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES
 
 Variables = Mapping[str, Any]
@@ -26,12 +28,14 @@ class Plan(TypedDict):
     addresses: dict[str, str]
     head_settings: dict[str, Any]
     nanny_settings: dict[str, dict[str, Any]]
+    slurm_nodes: list[SlurmNode]
+    makes_ssh_key: bool
     digest: str  # of what site.yml makes of the inventory
 
 
 def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Plan:
     (head,) = groups["head"]
-    given = {name: hosts[name] for name in (head, *groups["compute"])}
+    given = {name: hosts[name] for name in members_of(groups)}
     values = {
         name: {key: VARIABLES[key](value) for key, value in variables.items() if key in VARIABLES}
         for name, variables in given.items()
@@ -39,10 +43,13 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
     addresses = {name: _address(name, variables) for name, variables in given.items()}
     cluster = {key: host[key] for host in values.values() for key in CLUSTER_WIDE if key in host}
     head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
+    slurm_nodes = [slurm_node(name, addresses[name], values[name]) for name in groups.get("slurm", ())]
+    ssh_hosts = [ssh_host(name, addresses[name], values[name]) for name in groups.get("ssh", ())]
+    head_settings |= dispatcher_settings(head_settings, groups.get("compute", ()), slurm_nodes, ssh_hosts)
     to_head = {"head_host": addresses[head], "head_port": parse_settings(HeadSettings, head_settings).port}
     nanny_settings = {
         name: to_head | {"host": addresses[name]} | _nanny_settings(values[name], given[name])
-        for name in groups["compute"]
+        for name in groups.get("compute", ())
     }
     users = {name: host.get("muster_users") for name, host in values.items()}
     return Plan(
@@ -51,7 +58,9 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
         addresses=addresses,
         head_settings=head_settings,
         nanny_settings=nanny_settings,
-        digest=value_digest([head_settings, nanny_settings, users]),
+        slurm_nodes=slurm_nodes,
+        makes_ssh_key=head_settings.get("ssh_key") == SSH_KEY,
+        digest=value_digest([head_settings, nanny_settings, slurm_nodes, users]),
     )
 
 

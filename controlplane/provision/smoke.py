@@ -33,12 +33,14 @@ def run_smoke(folder: Path, nodes: Sequence[str], timeout: float, *, excuse_wait
     client = Client()
     context = Context(folder=folder, env={"PATH": f"/usr/local/bin:{os.defpath}"}, site=client.site())
     jobs = {path.name: read_job(path.name, context).job for path in sorted(folder.glob("*.yml"))}
+    engines = {node.name: node.engine for node in client.nodes()}
     outcome = Outcome()
     submitted = {}
     try:
         for node in nodes:
             for name, job in jobs.items():
-                submitted[client.submit(_pinned(job, node)).id] = f"The smoke job {name} on {node}"
+                pinned = _pinned(job, node, engines.get(node) or job.dispatcher or "nanny")
+                submitted[client.submit(pinned).id] = f"The smoke job {name} on {node}"
         started = time.monotonic()
         for number, title in submitted.items():
             view = client.wait(number, started + min(COURTESY, timeout) - time.monotonic())
@@ -57,9 +59,9 @@ def run_smoke(folder: Path, nodes: Sequence[str], timeout: float, *, excuse_wait
     return outcome
 
 
-def _pinned(job: Job, node: str) -> Job:
+def _pinned(job: Job, node: str, dispatcher: str) -> Job:
     steps = (replace(step, require=(*step.require, f"name={node}"), retries=0) for step in job.steps)
-    return replace(job, steps=tuple(steps))
+    return replace(job, steps=tuple(steps), dispatcher=dispatcher)
 
 
 def _is_waiting(view: JobView) -> bool:

@@ -8,7 +8,7 @@ from ansible.plugins.action import ActionBase
 
 from controlplane.model.errors import MusterError
 from controlplane.model.units import counted
-from controlplane.provision.inventory import Unreadable, check, is_checked
+from controlplane.provision.inventory import Unreadable, check, is_checked, members_of
 from controlplane.provision.inventory_variables import plain
 from controlplane.provision.plan import make_plan
 
@@ -26,7 +26,7 @@ class ActionModule(ActionBase):
         groups = plain(task_vars["groups"])
         if not groups["all"]:
             return {"failed": True, "msg": NO_MACHINES}
-        members = {*groups.get("head", ()), *groups.get("compute", ())}
+        members = members_of(groups)
         hosts = {name: self._work_out(task_vars["hostvars"].raw_get(name)) for name in members}
         if mistakes := check(hosts, groups):
             lines = [f"The inventory has {counted(len(mistakes), 'mistake')}:", *map(str, mistakes)]

@@ -252,3 +252,18 @@ def test_a_source_that_cannot_be_read_is_an_error(tmp_path, files):
     assert status == 2
     assert "muster: site: " in said
     assert all(name in said for name in files if name.endswith(".yml"))
+
+
+def test_slurms_nodes_need_their_sizes_and_a_shared_folder():
+    groups, sized = GROUPS | {"slurm": ["n1"]}, {"muster_slots": 4, "muster_memory": "8G"}
+    assert [mistake.rpartition("; ")[2] for mistake in mistakes(groups=groups)] == [
+        "set muster_slots",
+        "set muster_memory",
+        "set muster_shared",
+    ]
+    assert mistakes({"muster_shared": ["/home"]}, groups, n1=sized) == []
+
+
+def test_a_machine_has_a_nanny_or_only_sshd():
+    assert mistakes(groups={"head": ["n0"], "ssh": ["n1"]}) == []
+    assert "take it out of ssh or of compute" in mistakes(groups=GROUPS | {"ssh": ["n1"]})[0]

@@ -93,3 +93,21 @@ def test_one_free_node_is_better_than_waiting_for_a_second(obstacle):
 def test_a_busy_node_is_better_than_a_drained_one():
     known = [view("n1", available=False, drains=[{}]), *(view(name, busy=2) for name in NODES[1:])]
     assert choose_canaries(NODES, [], known, plan()) == ["n2", "n3"]
+
+
+@pytest.mark.parametrize(
+    ("groups", "default", "others"),
+    [
+        ({"compute": NODES}, "nanny", ()),
+        ({"compute": ["n1", "n2"], "slurm": ["n2"], "ssh": ["n3"]}, "nanny", ("slurm", "ssh")),
+        ({"compute": NODES, "slurm": NODES}, "slurm", ("slurm",)),
+        ({"ssh": NODES}, "ssh", ("ssh",)),
+    ],
+)
+def test_a_group_turns_its_dispatcher_on_and_the_default_is_one_that_has_nodes(groups, default, others):
+    common = {"muster_shared": ["/home"], "muster_slots": 4, "muster_memory": "8G"}
+    hosts = {f"n{n}": {"ansible_host": f"192.0.2.{n + 1}", **common} for n in range(5)}
+    head = parse_settings(HeadSettings, make_plan(hosts, {"head": ["n0"], **groups})["head_settings"])
+    assert (head.dispatcher, head.dispatchers) == (default, others)
+    assert [host.name for host in head.ssh_hosts] == groups.get("ssh", [])
+    assert head.slurm_spool == ("/home/muster-slurm" if "slurm" in groups else None)

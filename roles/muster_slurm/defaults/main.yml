@@ -1,0 +1,5 @@
+muster_slurm_cluster: "{{ muster_plan.head_settings.cluster | default('muster') }}"
+muster_slurm_head: "{{ muster_plan.head }}"
+muster_slurm_head_address: "{{ muster_plan.head_address }}"
+muster_slurm_nodes: "{{ muster_plan.slurm_nodes }}"
+muster_slurm_spool: "{{ muster_plan.head_settings.slurm_spool }}"

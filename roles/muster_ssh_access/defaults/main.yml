@@ -1,0 +1,7 @@
+muster_ssh_access_head: "{{ muster_plan.head }}"
+muster_ssh_access_from: "{{ muster_plan.head_address }}"
+muster_ssh_access_key: "{{ muster_plan.head_settings.ssh_key }}.pub"
+muster_ssh_access_known_hosts: "{{ muster_plan.head_settings.ssh_known_hosts }}"
+muster_ssh_access_login: "{{ muster_plan.head_settings.ssh_login | default('root') }}"
+muster_ssh_access_address: "{{ muster_plan.addresses[inventory_hostname] }}"
+muster_ssh_access_port: "{{ muster_plan.head_settings.ssh_port | default(22) }}"
