@@ -29,22 +29,24 @@ def parse_hours(text: str) -> Hours:
         raise BadInput(f"hours may have {MAX_LENGTH} characters; these have {len(text)}")
     terms = [" ".join(term.split()) for term in text.lower().replace("\N{EN DASH}", "-").split(",")]
     ranges: list[tuple[int, int]] = []
-    bare_days = None
+    bare_term, bare_days = "", list[int]()
     for term in filter(None, terms):
         if not (match := _TERM.fullmatch(term)):
             raise BadInput(f"{term!r} is not days and times; {_EXAMPLE}")
-        # In `Sat, Sun 10:00-12:00`, Saturday may be a whole day or may share the times.
-        if bare_days and match[1] and match[3]:
+        days = _days(match[1], match[2])
+        # In `Sat, Sun 10:00-12:00`, Saturday may be a whole day or may share the times. But nobody
+        # lists all seven to give them the same times, as in `Sat-Sun, Mon-Fri 19:00-07:00`.
+        if bare_days and match[1] and match[3] and len({*bare_days, *days}) < len(DAYS):
             raise BadInput(
-                f"in {text!r} it is unclear whether {bare_days!r} shares the times that follow; "
+                f"in {text!r} it is unclear whether {bare_term!r} shares the times that follow; "
                 "give it times of its own, or put whole days last"
             )
-        bare_days = None if match[3] else term
+        bare_term, bare_days = term, [] if match[3] else bare_days + days
         start, end = (_minute(*match.group(3, 4)), _minute(*match.group(5, 6))) if match[3] else (0, DAY)
         if start in (end, DAY):
             raise BadInput(f"{term!r} is an empty range; for whole days leave out the times")
         length = end - start if end > start else end - start + DAY
-        ranges += [(day * DAY + start, day * DAY + start + length) for day in _days(match[1], match[2])]
+        ranges += [(day * DAY + start, day * DAY + start + length) for day in days]
     return tuple(sorted(ranges)) or ((0, WEEK),)
 
 

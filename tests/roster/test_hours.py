@@ -112,3 +112,7 @@ def test_any_text_is_refused_or_gives_a_window(text):
     with suppress(BadInput):
         opens, closes = window(parse_hours(text), BERLIN, at("03-29 02:30"))
         assert opens < closes
+
+
+def test_whole_days_may_come_first_where_the_others_complete_the_week():
+    assert parse_hours("Sat-Sun, Mon-Fri 19:00-07:00") == parse_hours("Mon-Fri 19:00-07:00, Sat-Sun")
