@@ -242,3 +242,15 @@ def test_a_task_that_goes_on_while_its_loss_is_being_delivered_still_delivers_it
     (cluster.cwd / "go").touch()
     cluster.wait(job)
     assert cluster.read("out/file") == "result\n"
+
+
+def test_a_result_that_comes_before_its_nodes_hello_waits_for_the_verdict(new_cluster):
+    cluster = new_cluster.start(nodes=1, **SHORT_LEASE)
+    job = cluster.sh(waiter(cluster, "echo result | tee file"), "--to", "out")
+    (pid,) = starts(cluster, 1)
+    cluster.signal("n1", signal.SIGSTOP)
+    (cluster.cwd / "go").touch()
+    until(lambda: not alive(pid) and cluster.outcomes(job) == ["lost"])
+    cluster.signal("n1", signal.SIGCONT)
+    cluster.wait(job)
+    assert (cluster.outcomes(job), cluster.read("out/file")) == (["succeeded"], "result\n")

@@ -11,7 +11,7 @@ from aiohttp import web
 from controlplane.dispatch.base import Desk
 from controlplane.dispatch.nanny.connection import node_of
 from controlplane.dispatch.spool import NoRoom, Received
-from controlplane.model.errors import Forbidden, MusterError
+from controlplane.model.errors import Forbidden, MusterError, Unreachable
 from controlplane.model.messages import Instruction, Lend
 from controlplane.model.nodes import Liveness
 from controlplane.scheduler.work import LiveTask
@@ -48,7 +48,9 @@ class Files:
         ]
 
     def _task(self, request: web.Request, publishing: bool = False) -> LiveTask:
-        task = self._desk.scheduler.open.get(request.match_info["attempt"])
+        if (attempt := request.match_info["attempt"]) in self._desk.scheduler.missing:
+            raise Unreachable("whether that attempt goes on is decided when its node says Hello")
+        task = self._desk.scheduler.open.get(attempt)
         if not task or node_of(request) not in task.attempt.nodes[: 1 if publishing else None]:
             raise Forbidden("that attempt is not open on this node")
         return task
