@@ -119,7 +119,13 @@ def test_dependencies_priority_and_nodes_map_across(desk):
 
 @pytest.mark.parametrize(
     ("export", "seen"),
-    [("NONE", {}), ("A,C=3", {"A": "1", "C": "3"}), ("ALL,A=9,C=3", {"A": "1", "B": "2", "C": "3"})],
+    [
+        ("NONE", {}),
+        ("A,C=3", {"A": "1", "C": "3"}),
+        ("ALL,A=9,C=3", {"A": "9", "B": "2", "C": "3"}),
+        ("A=9,C=3,ALL", {"A": "1", "B": "2", "C": "3"}),
+        ("\"C='3,4',A\"", {"A": "1", "C": "'3,4'"}),
+    ],
 )
 def test_export_chooses_the_environment(desk, export, seen):
     job = desk.read("job.sh", script(f"--export={export}"), env={"A": "1", "B": "2"}).job

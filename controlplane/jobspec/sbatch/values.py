@@ -95,13 +95,17 @@ def node_names(text: str) -> list[str]:
 
 
 def exported(text: str, env: Mapping[str, str]) -> tuple[bool, dict[str, str]]:
-    """Whether the whole environment is inherited, and the variables that are set besides."""
-    words = text.split(",")
-    everything = any(word.upper() == "ALL" for word in words)
-    variables = {}
-    for word in words:
+    """Whether the whole environment is inherited, and the variables that are set besides.
+
+    The later word wins. That is what sbatch does, though its manual says that ALL always wins.
+    """
+    everything = False
+    variables: dict[str, str] = {}
+    for word in re.findall(r"""(?:'[^']*'|"[^"]*"|[^,])+""", text):
         name, equals, value = word.partition("=")
-        if name and word.upper() not in ("ALL", "NONE", "NIL") and (equals or name in env):
-            # With ALL, the manual lets the caller's value win.
-            variables[name] = sendable(env[name]) if name in env and (everything or not equals) else value
+        if word.upper() == "ALL":
+            everything = True
+            variables |= {name: sendable(env[name]) for name in variables if name in env}
+        elif name and word.upper() not in ("NONE", "NIL") and (equals or name in env):
+            variables[name] = value if equals else sendable(env[name])
     return everything, variables
