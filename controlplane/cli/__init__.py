@@ -42,6 +42,15 @@ class Muster(click.Group):
         except MusterError as error:
             click.echo(f"muster: {error}", err=True)
             ctx.exit(error.exit_status)
+        except BrokenPipeError:
+            raise  # Click ends quietly
+        except OSError as error:
+            # A full disk or a closed folder can stop any command.
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+            click.echo(
+                f"muster: {cause}; check the path, its permissions and the space on its disk", err=True
+            )
+            ctx.exit(1)
 
 
 @click.group(cls=Muster, context_settings={"help_option_names": ["-h", "--help"]})

@@ -28,8 +28,13 @@ def add(name: str, path: Path, node: str | None, meta: Sequence[str]) -> None:
         raise BadInput(f"--meta: {wrong[0]!r} is not KEY=VALUE")
     if node and not path.is_absolute():
         raise BadInput(f"give the whole path of {path} on {node}")
-    if not node and not path.exists():
-        raise BadInput(f"there is no {path}; if it lies on a node's own disk, name that with --node")
+    try:
+        if not node:
+            path.stat()
+    except OSError as error:
+        raise BadInput(
+            f"{path}: {error.strerror}; if it lies on a node's own disk, name that with --node"
+        ) from None
     metadata = {key.strip(): value for key, _, value in (pair.partition("=") for pair in meta)}
     Client().catalog_add(Entry(name, (Copy(str(path.absolute()), node),), metadata))
 

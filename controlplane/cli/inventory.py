@@ -40,6 +40,8 @@ def check(sources: tuple[Path, ...], vault_ids: tuple[str, ...], ask_vault_pass:
 
     hosts, groups = inventory_source.load(sources, [*vault_ids, *["prompt"] * ask_vault_pass])
     named = ", ".join(map(str, sources))
+    if not hosts:
+        raise BadInput(f"{named} has no machines; describe yours in it, or start the lab if it names that")
     if mistakes := inventory.check(hosts, groups):
         lines = "".join(f"\n  {printable(str(mistake))}" for mistake in mistakes)
         raise BadInput(f"{named} has {counted(len(mistakes), 'mistake')}:{lines}")

@@ -13,7 +13,8 @@ from controlplane.cli.following import print_logs, report_end
 from controlplane.cli.output import json_option, notice, print_json, print_table
 from controlplane.client import Client
 from controlplane.jobspec import Context, Reading, command_job, read_job
-from controlplane.model.errors import BadInput, Unreachable
+from controlplane.jobspec.reading import at
+from controlplane.model.errors import BadInput, MusterError, Unreachable
 from controlplane.model.jobs import Input, Job
 from controlplane.model.records import Outcome, State
 from controlplane.model.site import Site
@@ -99,6 +100,10 @@ def run(command: Sequence[str], **options: Any) -> None:
         client.cancel(job)
         notice(f"job {job} is cancelled")
         sys.exit(128 + signal.SIGINT)
+    except OSError as error:
+        raise MusterError(
+            f"the output cannot be written ({error.strerror}); get it with `muster logs -f {job}`"
+        ) from None
     report_end(view)
     sys.exit(_exit_status(view))
 
@@ -122,7 +127,7 @@ def submit(
     context = _context(client, entities=_entities(entities))
     if not words:
         reading = command_job(command, given, context)
-    elif not Path(words[0]).exists():
+    elif not _exists(words[0]):
         raise BadInput(f"there is no job file {words[0]!r}; to run it as a command, put -- before it")
     else:
         arguments = [*words[1:], *command]
@@ -135,6 +140,11 @@ def submit(
         print_json({"id": _submit(client, reading)})
     else:
         click.echo(_submit(client, reading))
+
+
+def _exists(job_file: str) -> bool:
+    with at("the job file"):
+        return Path(job_file).exists()
 
 
 def _given(options: dict[str, Any]) -> dict[str, object]:

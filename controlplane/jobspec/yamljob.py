@@ -16,6 +16,7 @@ from controlplane.jobspec.reading import (
     Source,
     Typed,
 )
+from controlplane.model.errors import BadInput
 from controlplane.model.jobs import MAX_STEPS, STEP_NAME
 
 _TOP_KEYS = {**KEYS, "steps": None}
@@ -29,6 +30,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, context: Context, options: Options) -> Reading:
+    if "command" in options:
+        raise BadInput("a YAML job takes no arguments; submit one file at a time, and pass values with --env")
     root = yamltree.parse(source)
     top = spelt_alike(_mapping(root, "a job file", "command: echo hello"), _TOP_KEYS)
     overrides = read_keys(options, context)

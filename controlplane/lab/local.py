@@ -41,9 +41,15 @@ class LocalCluster:
         self._plan = folder / "local.json"
 
     def plan(self) -> Plan | None:
-        if not self._plan.exists():
-            return None
-        plan = msgspec.json.decode(self._plan.read_bytes(), type=Plan)
+        with self._usable():
+            if not self._plan.exists():
+                return None
+            # Nobody else may look into the daemons' folders, or signal them.
+            if os.geteuid() not in (0, self._plan.stat().st_uid):
+                raise BadInput(
+                    f"the cluster in {self.folder} is another user's; set MUSTER_DIR to a folder of yours"
+                )
+            plan = msgspec.json.decode(self._plan.read_bytes(), type=Plan)
         if plan.format > FORMAT:
             raise MusterError(f"{self.folder} was made by a newer Muster; upgrade this one")
         return plan
@@ -55,6 +61,9 @@ class LocalCluster:
         if "port" not in plan.head:
             plan.head["port"] = _free_port()
         configs = self._configs(plan)
+        # Root would run programs that the owner chose, and leave files that the owner cannot replace.
+        if self._plan.exists() and self._plan.stat().st_uid != os.geteuid():
+            raise BadInput(f"the cluster in {self.folder} is another user's; start it as that user")
         with self._alone():
             earlier = self.plan() or Plan()
             for name in earlier.nodes.keys() - plan.nodes.keys():
@@ -93,14 +102,19 @@ class LocalCluster:
         return self.folder / f"logs/{name}.log"
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _usable(self) -> Iterator[None]:
         try:
-            for folder, mode in (("nodes", 0o755), ("logs", 0o700), ("settings", 0o700)):
-                (self.folder / folder).mkdir(mode=mode, parents=True, exist_ok=True)
+            yield
         except OSError as error:
             raise BadInput(
                 f"cannot use {self.folder}: {error.strerror}; set MUSTER_DIR to a folder of yours"
             ) from None
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with self._usable():
+            for folder, mode in (("nodes", 0o755), ("logs", 0o700), ("settings", 0o700)):
+                (self.folder / folder).mkdir(mode=mode, parents=True, exist_ok=True)
         with (self.folder / "settings/lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from controlplane.jobspec.reading import sendable
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.nodes import NODE_NAME
 from controlplane.model.settings import HeadSettings, NannySettings
@@ -66,7 +67,7 @@ def revise(
 
 
 def _set(plan: Plan, setting: str) -> None:
-    typed, equals, value = setting.partition("=")
+    typed, equals, value = sendable(setting).partition("=")
     key = typed.strip().lower().replace("-", "_")
     head, nanny = (set(kind.__struct_fields__) - FIXED for kind in (HeadSettings, NannySettings))
     if not equals:
@@ -99,6 +100,11 @@ def _read_workers(path: Path) -> dict[str, dict[str, Any]]:
                 "labels": {key: str(value) for key, value in worker.labels.items()}
             }
             nodes[name] = {key: value for key, value in own.items() if value and key != "worker_id"}
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError, BadInput) as error:
-        raise BadInput(f"{path}: {error.strerror if isinstance(error, OSError) else error}") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}; check the path and its permissions") from None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        example = '{"workers": [{"worker_id": 1, "slots": 4}]}'
+        raise BadInput(f"{path}: {error}; write JSON in UTF-8, as in {example}") from None
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
     return nodes

@@ -1,12 +1,20 @@
 """Reads an inventory with Ansible's own code, so that it means here what it means to a playbook."""
 
+import codecs
+import os
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from controlplane.model.errors import BadInput
+from controlplane.provision.bundle import BUNDLE
 from controlplane.provision.inventory import Unreadable, is_checked
+
+# Ansible cannot be imported without a UTF-8 locale, or without a place for files, by default in the home.
+os.environ["LC_ALL"] = "C.UTF-8"
+os.environ.setdefault("ANSIBLE_LOCAL_TEMP", tempfile.gettempdir())
 
 with warnings.catch_warnings(action="ignore"):  # Ansible imports ciphers that are deprecated
     from ansible import constants
@@ -14,11 +22,12 @@ with warnings.catch_warnings(action="ignore"):  # Ansible imports ciphers that a
     from ansible.errors import AnsibleError, AnsibleUndefinedVariable
     from ansible.inventory.manager import InventoryManager
     from ansible.parsing.dataloader import DataLoader
-    from ansible.plugins.loader import init_plugin_loader
+    from ansible.plugins.loader import init_plugin_loader, inventory_loader
     from ansible.template import Templar
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
+_MARK = "\N{BYTE ORDER MARK}"
 _VAULT_REMEDY = "give --vault-password-file or --ask-vault-pass"
 
 
@@ -31,11 +40,14 @@ def load(sources: Sequence[Path], vault_ids: Sequence[str] = ()) -> Inventory:
     """Ansible keeps its plugins and vault secrets in globals, so a process can call this once."""
     named = ", ".join(map(str, sources))
     for source in sources:
-        if not source.exists():
-            raise BadInput(f"{source}: there is no such file or folder; give the inventory's path with -i")
+        try:
+            source.stat()
+        except OSError as error:
+            raise BadInput(f"{source}: {error.strerror}; give the inventory's path with -i") from None
     # Left to itself, Ansible warns of what it cannot parse and goes on without it.
     constants.INVENTORY_ANY_UNPARSED_IS_FAILED = constants.INVENTORY_UNPARSED_IS_FAILED = True
     init_plugin_loader()
+    inventory_loader.add_directory(str(BUNDLE / "plugins/inventory"))  # for a site named from outside it
     loader = DataLoader()
     try:
         secrets = [*constants.DEFAULT_VAULT_IDENTITY_LIST, *vault_ids]
@@ -47,9 +59,40 @@ def load(sources: Sequence[Path], vault_ids: Sequence[str] = ()) -> Inventory:
             name: _work_out(manager.get_vars(host=host), loader) for name, host in inventory.hosts.items()
         }
     except AnsibleError as error:
+        # Ansible names the file that it gave up on last.
+        for file in _files(sources):
+            if str(error).rstrip(".").endswith(str(file)):
+                _refuse_byte_order_mark(file)
         remedy = _VAULT_REMEDY if _is_locked(error) else "correct what Ansible reports"
         raise BadInput(f"{named}: Ansible cannot read this inventory: {_reason(error)}; {remedy}") from None
+    # In INI the mark becomes part of the first host's name, and the host that was meant loses that line.
+    for name, host in inventory.hosts.items():
+        if name.startswith(_MARK) and name != _MARK:
+            _refuse_byte_order_mark(Path(host.vars["inventory_file"]))
     return Inventory(hosts, inventory.get_groups_dict())
+
+
+def _files(sources: Sequence[Path]) -> list[Path]:
+    places = [Path(os.path.abspath(source)) for source in sources]  # noqa: PTH100 (as Ansible spells them)
+    return [
+        path
+        for place in places
+        for path in (place, *place.rglob("*"))
+        if os.access(path, os.R_OK) and path.is_file()
+    ]
+
+
+def _refuse_byte_order_mark(file: Path) -> None:
+    """Ansible reads no UTF-16, and skips UTF-8's mark only in YAML. A playbook would fail likewise."""
+    with file.open("rb") as opened:
+        start = opened.read(len(codecs.BOM_UTF8))
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise BadInput(f"{file}: Ansible cannot read UTF-16; save it as UTF-8 without a BOM")
+    if start == codecs.BOM_UTF8 and file.suffix not in constants.YAML_FILENAME_EXTENSIONS:
+        raise BadInput(
+            f"{file}:1: it starts with a byte order mark, which Ansible takes for text in an INI file; "
+            "save it as UTF-8 without a BOM"
+        )
 
 
 def _work_out(variables: Mapping[str, Any], loader: Any) -> dict[str, object]:
