@@ -55,7 +55,8 @@ class LocalCluster:
         return plan
 
     def pids(self) -> tuple[int | None, dict[str, int | None]]:
-        return holder(self._state(HEAD)), {name: holder(self._state(name)) for name in self._existing().nodes}
+        nodes = {name: holder(self._state(name)) for name in self._existing().nodes}
+        return holder(self._state(HEAD)), nodes
 
     def start(self, plan: Plan) -> None:
         if "port" not in plan.head:
