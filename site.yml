@@ -71,7 +71,8 @@
       when: "'slurm' in group_names"
 
 - name: Let the ssh dispatcher in
-  hosts: compute:ssh:!slurm
+  # Ansible warns of a pattern that names a missing group.
+  hosts: compute{{ ':ssh' if 'ssh' in groups else '' }}{{ ':!slurm' if 'slurm' in groups else '' }}
   gather_facts: false
   become: true
   roles:

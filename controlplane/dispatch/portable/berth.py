@@ -58,7 +58,7 @@ class Berth:
         self._staging = asyncio.Lock()
         self._transfers = asyncio.Semaphore(3)
         self._short_errands = asyncio.Semaphore(4)
-        self._tidy_at = 0.0
+        self._tidying, self._tidy_at = Bulk(self._tidy), 0.0
         self._shipped: dict[tuple[str, str], int] = {}
 
     async def stage(self, task: LiveTask) -> None:
@@ -135,10 +135,14 @@ class Berth:
             self._shipped.pop((attempt, stream), None)
         async with self._transfers:
             await _gather(self._run("clear", attempt))
-            more_to_come = int(attempt.partition(".")[0]) in self._desk.scheduler.jobs
-            if not more_to_come or self._desk.now().steady > self._tidy_at:
-                self._tidy_at = self._desk.now().steady + 60
-                await _gather(self._run("tidy", str(KEPT_MINUTES), str(BUNDLE_MINUTES * more_to_come)))
+        await self._tidying.ask(int(attempt.partition(".")[0]))
+
+    async def _tidy(self, jobs: list[int]) -> None:
+        """It walks all the directories, so while these jobs go on, once a minute will do."""
+        more_to_come = all(job in self._desk.scheduler.jobs for job in jobs)
+        if not more_to_come or self._desk.now().steady > self._tidy_at:
+            self._tidy_at = self._desk.now().steady + 60
+            await _gather(self._run("tidy", str(KEPT_MINUTES), str(BUNDLE_MINUTES * more_to_come)))
 
     async def _fetch_results(self, task: LiveTask, attempt: str) -> None:
         spool, results = self._desk.spool, _Signed(self._run("send_results", attempt))
