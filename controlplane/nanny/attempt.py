@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from controlplane.model.errors import MusterError
+from controlplane.model.errors import Forbidden, MusterError
 from controlplane.model.messages import Ended, News, Progressed
 from controlplane.model.orders import Control, Order
 from controlplane.model.records import Ending, Outcome
@@ -224,13 +224,19 @@ class Attempt:
         try:
             if self._relay and (ending.has_files or self._relay.unshipped()):
                 await _unless(self._released, self._relay.finish(ending.has_files))
-            if self.record and not self.record.restartable and ending.outcome is Outcome.LOST:
-                keep = any(self._folder.work.iterdir())
+        except Forbidden:
+            ending = Ending(Outcome.LOST, "it was replaced")
         except Exception as error:
-            detail, keep = f"its results could not be collected: {self._explain(error)}", True
-            outcome = Outcome.LOST if ending.outcome is Outcome.LOST else Outcome.STAGING_FAILED
-            hopeless = isinstance(error, MusterError) and outcome is not Outcome.LOST
-            ending = replace(ending, outcome=outcome, detail=detail, has_files=False, hopeless=hopeless)
+            if ending.outcome is not Outcome.LOST:
+                detail = f"its results could not be collected: {self._explain(error)}"
+                hopeless = isinstance(error, MusterError)
+                ending = replace(
+                    ending, outcome=Outcome.STAGING_FAILED, detail=detail, has_files=False, hopeless=hopeless
+                )
+        if self.record and ending.outcome in (Outcome.LOST, Outcome.STAGING_FAILED):
+            # What it made is worth keeping unless another attempt will make it again.
+            last = ending.hopeless or not self.record.restartable
+            keep = last and _has_entries(self._folder.work)
         notes = [note[:MAX_TEXT] for note in ending.notes[:MAX_NOTES]]
         if keep:
             days = format_duration(self._on.settings.keep_undeclared)
@@ -258,3 +264,9 @@ async def _unless(event: asyncio.Event, work: Awaitable[None]) -> None:
     finally:
         working.cancel()
         waiting.cancel()
+
+
+def _has_entries(folder: Path) -> bool:
+    with suppress(OSError):
+        return any(folder.iterdir())
+    return folder.exists()

@@ -11,7 +11,7 @@ from typing import TypeVar
 import aiohttp
 from yarl import URL
 
-from controlplane.model.errors import MusterError
+from controlplane.model.errors import Forbidden, MusterError
 from controlplane.model.identity import HEAD_NAME
 from controlplane.model.messages import MAX_FRAME
 from controlplane.system import streams
@@ -119,6 +119,8 @@ class Transfers:
 
 
 async def _checked(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
+    if response.status == Forbidden.http_status:
+        raise Forbidden(await response.text())
     if 400 <= response.status < 500:
         raise Refusal(await response.text())
     response.raise_for_status()

@@ -70,3 +70,12 @@ def test_a_second_machine_with_a_copied_identity_does_not_displace_the_first(clu
         clone.terminate()
     assert "another machine is connected as n1" in complaint
     assert cluster.outcomes(job) == [None]
+
+
+def test_an_upload_that_comes_before_a_lost_nodes_hello_is_put_off_and_not_refused(new_cluster):
+    cluster = new_cluster.start(nodes=1, heartbeat="0.25s", lease="1s")
+    job = cluster.submit("--", "sleep", 1000)
+    (attempt,) = until(lambda: list((cluster.state("n1") / "attempts").iterdir()))
+    cluster.signal("n1")
+    until(lambda: cluster.outcomes(job) == ["lost"])
+    assert put(cluster, cluster.folder / "identity/n1", f"/attempts/{attempt.name}/results") == 503

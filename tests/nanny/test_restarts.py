@@ -158,6 +158,7 @@ def test_the_late_result_of_a_replaced_attempt_is_refused(new_cluster):
     cluster.signal(node, signal.SIGCONT)
     until(lambda: not list((cluster.state(node) / "attempts").iterdir()))
     assert cluster.client.show(job).state == "running"
+    assert not list((cluster.state(node) / "kept").iterdir())
     (cluster.cwd / "go2").touch()
     cluster.wait(job)
     assert {path.read_text() for path in (cluster.cwd / "out").iterdir()} == {"2\n"}
@@ -242,15 +243,3 @@ def test_a_task_that_goes_on_while_its_loss_is_being_delivered_still_delivers_it
     (cluster.cwd / "go").touch()
     cluster.wait(job)
     assert cluster.read("out/file") == "result\n"
-
-
-def test_a_result_that_comes_before_its_nodes_hello_waits_for_the_verdict(new_cluster):
-    cluster = new_cluster.start(nodes=1, **SHORT_LEASE)
-    job = cluster.sh(waiter(cluster, "echo result | tee file"), "--to", "out")
-    (pid,) = starts(cluster, 1)
-    cluster.signal("n1", signal.SIGSTOP)
-    (cluster.cwd / "go").touch()
-    until(lambda: not alive(pid) and cluster.outcomes(job) == ["lost"])
-    cluster.signal("n1", signal.SIGCONT)
-    cluster.wait(job)
-    assert (cluster.outcomes(job), cluster.read("out/file")) == (["succeeded"], "result\n")
