@@ -1,6 +1,7 @@
 import json
 import os
 import platform
+import shutil
 import sys
 import tempfile
 import venv
@@ -50,7 +51,11 @@ def install(module: AnsibleModule, wanted: dict[str, str], archive: str) -> None
     os.umask(0o022)  # every user runs it
     installed = read_record()
     if not installed:
-        venv.create(RUNTIME, clear=True, symlinks=True)
+        RUNTIME.mkdir(exist_ok=True)
+        write_record({})  # marks the folder as Muster's, even if the rest is cut short
+        for made_for_another_python in ("bin", "lib"):
+            shutil.rmtree(RUNTIME / made_for_another_python, ignore_errors=True)
+        venv.create(RUNTIME, symlinks=True)
     # If this is cut short, the next run must not take a half-written project for whole.
     write_record({name: digest if wanted.get(name) == digest else "" for name, digest in installed.items()})
     with tempfile.TemporaryDirectory() as folder:
@@ -76,6 +81,10 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this runs on whatever the inventory names
         module.fail_json(
             f"Muster needs Python 3.11 or later, as in Debian 12; this machine has {PYTHON_VERSION}"
+        )
+    if not RUNTIME_RECORD.exists() and RUNTIME.exists() and any(RUNTIME.iterdir()):
+        module.fail_json(
+            f"{RUNTIME} is where Muster installs itself, and holds something else; move that away"
         )
     if module.params["wanted"]:
         install(module, module.params["wanted"], module.params["wheels"])

@@ -66,6 +66,15 @@ def test_a_canary_that_stops_answering_leaves_the_other_nodes_untouched(here, tm
     assert not changed(output) & {"n3", "n4"}
 
 
+def test_a_folder_in_the_place_of_musters_own_is_left_alone(on, site):
+    on("n3").check_output("mv /opt/muster /opt/aside && mkdir /opt/muster && echo mine > /opt/muster/hosts")
+    try:
+        assert "holds something else" in site("--limit", "n0,n3", status=2)
+        assert on("n3").check_output("ls /opt/muster && cat /opt/muster/hosts") == "hosts\nmine"
+    finally:
+        on("n3").check_output("rm -r /opt/muster && mv /opt/aside /opt/muster")
+
+
 def test_a_state_volume_outlives_its_root(on, site):
     key = on("n3").file("/var/lib/muster/identity/node/key.pem").sha256sum
     machine = find_machine("n3")
