@@ -12,8 +12,10 @@ IDENTITY = re.compile(
     r"|var/lib/systemd/(random-seed|credential\.secret)|var/lib/muster/.*"
 )
 PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
-PASSWORD = re.compile(rb"^[^:\n]+:!?\$", re.MULTILINE)
-APT_LOGIN = re.compile(rb"^[^#\n]*(://[^/\s:]+:[^/\s]+@|\bpassword[ \t]+\S)", re.MULTILINE)
+PASSWORDS = [
+    ("etc/shadow", re.compile(rb"^[^:\n]+:!?\$", re.MULTILINE)),
+    ("etc/apt/", re.compile(rb"^[^#\n]*(://[^/\s:]+:[^/\s]+@|\bpassword[ \t]+\S)", re.MULTILINE)),
+]
 # Packages ship sample keys under /usr, which are nobody's secret.
 SEARCHED = ("etc", "home", "opt", "root", "srv", "usr/local", "var")
 LARGEST_KEY_FILE = 2**20
@@ -45,9 +47,7 @@ def secrets(root: Path) -> Iterator[str]:
                 place = str(path.relative_to(root))
                 if IDENTITY.fullmatch(place):
                     yield f"/{place} belongs to one machine"
-                elif place == "etc/shadow" and PASSWORD.search(path.read_bytes()):
-                    yield f"/{place} holds a password"
-                elif place.startswith("etc/apt/") and APT_LOGIN.search(path.read_bytes()):
+                elif any(place.startswith(at) and form.search(path.read_bytes()) for at, form in PASSWORDS):
                     yield f"/{place} holds a password"
                 elif size <= LARGEST_KEY_FILE and PRIVATE_KEY.search(path.read_bytes()):
                     yield f"/{place} holds a private key"
