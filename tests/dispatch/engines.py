@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import pwd
 import socket
 import subprocess
 from contextlib import suppress
@@ -27,6 +28,8 @@ class Sshd:
 
     def __init__(self, folder):
         self.folder, self.scratch, self.process = folder, folder / "scratch", None
+        shell = pwd.getpwuid(os.getuid()).pw_shell
+        assert not shell.endswith(("nologin", "false")), "sshd runs nothing for a user with no login shell"
         self.scratch.mkdir(parents=True)
         self.scratch.chmod(0o1777)
         with socket.create_server(("127.0.0.1", 0)) as vacant:

@@ -165,7 +165,7 @@ def test_a_time_limit_can_be_extended(site):
 
 
 def test_a_signal_and_a_missing_program_are_named(site):
-    killed, missing = site.sh("kill -9 $$"), site.submit("--", "no-such-program")
+    killed, missing = site.sh("kill -9 $$"), site.submit("--", "no-such-program", env={"PATH": "/usr/bin"})
     assert "killed by signal 9" in site.wait(killed, "failed").reason
     assert "command not found on" in site.wait(missing, "failed").reason
     endings = [

@@ -1,13 +1,15 @@
 """What is particular to the slurm dispatcher."""
 
 import shutil
+import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from controlplane.dispatch.slurm import request
 from tests.dispatch.engines import family
 from tests.local_cluster import alive, until
 
@@ -21,6 +23,25 @@ def queued(site, name, fields="%i"):
 
 def drain_of(site, node):
     return site.engine.run("sinfo", "-hN", f"--nodes={node}", "--format=%E")
+
+
+@contextmanager
+def preceded(site, program, script):
+    """One of Slurm's commands first runs this shell, which plays a part that this small Slurm lacks."""
+    wrapper = site.engine.folder / "bin" / program
+    wrapper.write_text(f'#!/bin/sh\n{script}\nexec {shutil.which(program)} "$@"\n')
+    wrapper.chmod(0o755)
+    try:
+        yield
+    finally:
+        wrapper.unlink()
+
+
+def refusal(limit):
+    """In the words of a Slurm with accounting."""
+    policy = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+    lines = f'"{limit}" "Batch job submission failed: {policy}"'
+    return f"printf 'sbatch: error: %s\\n' {lines} >&2; exit 1"
 
 
 def files_in(folder):
@@ -62,7 +83,8 @@ def test_slurms_nodes_are_listed_as_its_own(slurm):
 def test_a_step_becomes_one_array_with_its_resources(slurm):
     options = ["--name=shaped", "--array=10-13", "--slots=2", "--memory=300M", "--time=90s", "--priority=-5"]
     job = slurm.sh(slurm.gate(), *options)
-    until(lambda: sum(node.busy for node in slurm.client.nodes()) == 4)
+    until(lambda: slurm.client.show(job).counts["running"] == 2)
+    assert sum(node.busy for node in slurm.client.nodes()) == 4
     assert queued(slurm, "shaped", "%c %m %l %y") == ["2 300M 2:00 5"] * 4
     assert len(set(queued(slurm, "shaped", "%F"))) == 1
     counts = slurm.client.show(job).counts
@@ -89,6 +111,31 @@ def test_tasks_cancelled_in_slurm_end_so_whether_they_ran_or_waited(slurm):
     assert "was cancelled in Slurm" in slurm.wait(job, "failed").reason
     assert slurm.outcomes(job, 0) == slurm.outcomes(job, 1) == ["cancelled"]
     assert not alive(pid)
+
+
+def test_a_task_that_slurm_times_out_ends_so_and_its_files_come_back(slurm):
+    job, pid = slurm.running("echo partial >out; sleep 600", "--name=late", "--time=1h")
+    slurm.engine.run("scontrol", "update", f"JobId={queued(slurm, 'late')[0]}", "EndTime=now+1")
+    assert "reached its time limit in Slurm" in slurm.wait(job, "failed").reason
+    assert (slurm.outcomes(job), slurm.results(job)["out"]) == (["timed_out"], "partial\n")
+    assert not alive(pid)
+
+
+def test_a_task_that_succeeded_before_slurm_gave_its_node_up_keeps_its_result(slurm):
+    job, pid = slurm.running(f"{slurm.gate()}; echo $MUSTER_ATTEMPT >out")
+    node, (directory,) = slurm.attempts(job)[0].node, slurm.directories(job)
+    step = next(parent for parent in psutil.Process(pid).parents() if parent.name() == "slurmstepd")
+    slurm.engine.halt(node)
+    try:
+        step.suspend()
+        slurm.open_gate()
+        until((directory / "ending").exists)
+        slurm.engine.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=silent")
+        slurm.wait(job)
+    finally:
+        step.resume()
+        slurm.engine.start_node(node)
+    assert (slurm.outcomes(job), slurm.results(job)["out"]) == (["succeeded"], "1\n")
 
 
 def test_a_task_on_a_node_that_failed_runs_again_only_once_it_is_dead(slurm):
@@ -130,6 +177,16 @@ def test_drains_and_the_blacklist_reach_slurm_and_each_side_lifts_only_its_own(s
     slurm.engine.run("scontrol", "update", "NodeName=c2", "State=RESUME")
 
 
+def test_a_drain_reaches_slurm_whatever_its_reason_and_though_another_is_refused(slurm):
+    with preceded(slurm, "scontrol", '[ "$2" != NodeName=c1 ] || exit 1'):
+        slurm.client.drain(["c1", "c2"], "odd\0bytes")
+        try:
+            until(lambda: drain_of(slurm, "c2") == "muster: odd bytes")
+        finally:
+            slurm.client.resume(["c1", "c2"])
+    until(lambda: drain_of(slurm, "c2") == "none")
+
+
 def test_a_drain_is_waited_out_until_jobs_that_are_not_musters_have_ended_too(slurm):
     slurm.engine.run("sbatch", "--nodelist=c1", "--job-name=direct", "-o/dev/null", "--wrap", slurm.gate())
     until(lambda: queued(slurm, "direct", "%T") == ["RUNNING"])
@@ -169,6 +226,28 @@ def test_a_refusal_by_slurm_fails_the_task_with_slurms_words(slurm):
         slurm.engine.run("scontrol", "update", "PartitionName=all", "State=UP")
     assert "Slurm refused it" in reason
     assert "partition" in reason.lower()
+
+
+def test_a_limit_that_waiting_cannot_cure_fails_the_task(slurm):
+    with preceded(slurm, "sbatch", refusal("QOSMaxWallDurationPerJobLimit")):
+        assert "QOSMaxWallDurationPerJobLimit" in slurm.wait(slurm.sh("true"), "failed").reason
+
+
+def test_an_array_above_the_users_submit_limit_goes_in_smaller_ones(slurm):
+    script = f'case "$*" in *--array=0-[2-9]*) {refusal("AssocMaxSubmitJobLimit")};; esac'
+    with preceded(slurm, "sbatch", script):
+        slurm.wait(job := slurm.sh("true", "--array=1-6"))
+    assert [slurm.outcomes(job, task) for task in range(6)] == [["succeeded"]] * 6
+
+
+@pytest.mark.parametrize(("owner", "said"), [("root", "ran\n"), ("daemon", "")])
+def test_a_node_runs_nothing_from_a_folder_that_another_user_made(tmp_path, owner, said):
+    (tmp_path / "attempt").mkdir()
+    (tmp_path / "attempt/task.sh").write_text("echo ran")
+    shutil.chown(tmp_path, owner)
+    script = request.script(str(tmp_path), ["attempt"])
+    env = {"SLURM_ARRAY_TASK_ID": "0", "SLURM_JOB_NUM_NODES": "1"}
+    assert subprocess.run(["sh", "-c", script], env=env, capture_output=True, text=True).stdout == said
 
 
 def test_tasks_run_on_and_wait_while_the_controller_is_away(slurm):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from contextlib import contextmanager
 
@@ -58,6 +59,33 @@ def test_a_task_whose_keeper_was_killed_is_dead_before_it_runs_again(ssh):
         process.send_signal(signal.SIGKILL)
     ssh.wait(job)
     assert ssh.outcomes(job) == ["lost", "succeeded"]
+
+
+def test_a_process_that_escaped_with_the_log_does_not_hide_the_keepers_death(ssh):
+    job, pid = ssh.running(f"env -i setsid sh -c ': >{ssh.cwd}/escaped; {ssh.gate()}' & wait", "--retries=0")
+    try:
+        until((ssh.cwd / "escaped").exists)
+        psutil.Process(pid).parent().kill()
+        until(lambda: ssh.outcomes(job) == ["lost"])
+    finally:
+        ssh.open_gate()
+
+
+@pytest.mark.root
+def test_a_task_that_has_filled_its_disk_can_be_cancelled(ssh):
+    beside_sshd = ["nsenter", f"--target={ssh.engine.process.pid}", "--mount"]
+    subprocess.run(
+        [*beside_sshd, "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", ssh.engine.scratch], check=True
+    )
+    try:
+        job, pid = ssh.running(f"cat /dev/zero >big 2>&-; touch {ssh.cwd}/full; {ssh.gate()}")
+        until((ssh.cwd / "full").exists)
+        ssh.client.cancel(job)
+        until(lambda: not alive(pid))
+        ssh.wait(job, "cancelled")
+        assert "is its disk full?" in ssh.attempts(job)[0].detail
+    finally:
+        subprocess.run([*beside_sshd, "umount", "--lazy", ssh.engine.scratch], check=True)
 
 
 def test_results_that_lay_on_a_machine_through_its_restart_are_not_believed(ssh):
@@ -119,6 +147,15 @@ def test_a_scratch_folder_that_another_user_made_is_not_used(ssh):
     job = ssh.sh("true", "--retries=0", user="daemon", cwd=ssh.home_of("daemon"))
     assert "belongs to someone else" in ssh.wait(job, "failed").reason
     assert not any(taken.iterdir())
+
+
+def test_a_scratch_folder_that_is_open_to_others_is_not_used(ssh):
+    (own := ssh.engine.scratch / f"muster-local-{os.getuid()}").mkdir(exist_ok=True)
+    own.chmod(0o777)
+    try:
+        assert "is open to others" in ssh.wait(ssh.sh("true", "--retries=0"), "failed").reason
+    finally:
+        own.chmod(0o700)
 
 
 @pytest.mark.parametrize("option", ["--nodes=2", "--checkpoint=state", "--stall-after=1m"])

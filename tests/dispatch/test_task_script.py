@@ -105,3 +105,10 @@ def test_started_many_times_at_once_it_runs_once(tmp_path):
     lay_out(tmp_path, order("echo ran >>../runs"))
     assert [process.wait() for process in [start(tmp_path) for _ in range(8)]] == [0] * 8
     assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_a_task_whose_log_could_not_be_written_has_not_succeeded(tmp_path):
+    (tmp_path / "stdout").symlink_to("/dev/full")
+    said = run(tmp_path, order("echo the answer; touch out"))
+    assert (said.text("outcome"), said.text("files")) == ("staging_failed", "1")
+    assert "its log could not be written" in said.text("trouble")

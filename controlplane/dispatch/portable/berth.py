@@ -81,6 +81,9 @@ class Berth:
     async def put(self, attempt: str, name: str, text: str) -> None:
         await self._errand("put", attempt, name, text)
 
+    async def stop(self, attempt: str) -> None:
+        await self._errand("stop", attempt)
+
     async def revoke(self, attempt: str) -> Sighting | None:
         """Unless it has begun, it never will."""
         await self._errand("revoke", attempt)

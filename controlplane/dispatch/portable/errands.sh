@@ -37,6 +37,9 @@ put() { # ATTEMPT NAME TEXT
     mv "$1/$2.$$" "$1/$2"
 }
 
+# By a removal, which works even if the task has filled the disk.
+stop() { rm -f "$1/proceed"; } # ATTEMPT
+
 # task.sh inherits the lock, and holds it for as long as it lives.
 launch() { # ATTEMPT NODE
     cd "$1"
@@ -103,7 +106,7 @@ remove() { rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1" && rm -rf "$1"; }; }
 # Should the task still run, either branch ends it.
 clear() { # ATTEMPT
     if [ -e "$1/keep" ]; then
-        put "$1" stop lost
+        stop "$1"
         : >"$1/kept"
         xargs -r -I{} rm -f "$1/{}" <"$1/needs"
     else
@@ -119,8 +122,13 @@ tidy() { # KEPT_MINUTES BUNDLE_MINUTES
 }
 
 # Anyone can make this name first.
-mkdir "$1" 2>/dev/null || [ -d "$1" ] || mkdir "$1"
-[ "$(stat -c %F:%u "$1")" = "directory:$(id -u)" ] || fail "$1 belongs to someone else; have it removed"
+# A default ACL on its parent would override the umask, hence the mode.
+mkdir -m 700 "$1" 2>/dev/null || [ -d "$1" ] || mkdir -m 700 "$1"
+case $(stat -c %F:%u:%a "$1") in
+"directory:$(id -u):"*00) ;;
+"directory:$(id -u):"*) fail "$1 is open to others; give it mode 700" ;;
+*) fail "$1 belongs to someone else; have it removed" ;;
+esac
 cd "$1"
 shift
 "$@"

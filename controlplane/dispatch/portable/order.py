@@ -75,6 +75,9 @@ def files(order: Order, upstream: str) -> dict[str, str]:
         "own/inputs": "".join(f"{name}\n" for name in listed),
         "own/script": order.script,
         "outputs": "",
+        "proceed": "",
+        # It becomes the ending. Begun now, it has its block when the task has filled the disk.
+        "said": "format=1\0",
     }
 
 

@@ -44,7 +44,10 @@ class Bulk(Generic[Key, Answer]):
 
     async def ask(self, key: Key) -> Answer:
         self._keys.append(key)
-        self._next = self._next or asyncio.create_task(self._round())
+        if not self._next:
+            self._next = asyncio.create_task(self._round())
+            # If all who asked have left, asyncio would log its error as one that was overlooked.
+            self._next.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._next)
 
     async def _round(self) -> Answer:

@@ -7,14 +7,13 @@
 
 export LC_ALL=C
 umask 077
-here=$PWD node=$2 nodes=$3 main='' code=''
+here=$PWD node=$2 nodes=$3 main='' code='' interrupted='' log_cut=''
 
 say() { printf '%s=%s\0' "$1" "$2" >>"$here/said"; }
 
 finish() {
     say outcome "$1"
     say code "$code"
-    say format 1
     mv "$here/said" "$here/ending"
     [ "$1" = succeeded ] && exit
     exit $((${code:-0} ? code : 1))
@@ -23,7 +22,8 @@ finish() {
 # Runs a step that must work. Its first complaint becomes the reason.
 must() {
     "$@" 2>"$here/complaint" && return
-    say trouble "$(head -n 1 "$here/complaint" | head -c 500)"
+    complaint=$(head -n 1 "$here/complaint" | head -c 500)
+    say trouble "${complaint:-$here cannot be written; is its disk full?}"
     [ -z "$main" ] || : >"$here/keep"
     finish staging_failed
 }
@@ -156,10 +156,8 @@ kilobytes_in_use() {
 
 judge() {
     clock
-    if ! kill -0 $$ || [ ! -e order ]; then
-        verdict=lost
-    elif [ -s stop ]; then
-        read -r verdict <stop
+    if ! kill -0 $$ || [ ! -e proceed ]; then
+        verdict=stopped
     elif read -r limit <limit && [ "$limit" -gt 0 ] && [ $((now - began)) -ge "$limit" ]; then
         verdict=timed_out
     elif [ "$kilobytes" -gt 0 ] && [ $((looks % 4)) = 0 ] && [ "$(kilobytes_in_use)" -gt "$kilobytes" ]; then
@@ -175,7 +173,7 @@ watch() {
     until sleep 0.25 && judge; do
         looks=$((looks + 1))
     done
-    echo "$verdict" >verdict
+    ln -sT "$verdict" verdict # which takes no room on the disk
     end_tree "$grace"
 }
 
@@ -187,7 +185,7 @@ cannot() { # WHAT SUBJECT STATUS
 # Logs go through pipes, since a program that opens /dev/stdout anew would cut a file short.
 relay() {
     trap '' HUP TERM
-    exec cat <"$1.pipe" >>"$1"
+    exec cat <"$1.pipe" >>"$1" 9<&-
 }
 
 empty() { [ -n "$append" ] || true >"$1"; }
@@ -213,26 +211,26 @@ find_program() { (PATH=$1 && command -v -- "$2" >/dev/null) || [ -e "$2" ] || ca
 await_relays() {
     # shellcheck disable=SC2086
     (for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.5; done && kill -s KILL $relays) &
-    # shellcheck disable=SC2086
-    wait $relays
+    for relay in $relays; do
+        wait "$relay" || [ $? -gt 128 ] || log_cut=1
+    done
     kill -s KILL $!
 }
 
 run() {
     ln -sT "$nodes" claim 2>/dev/null || exit 0
     exec 2>trace
-    trap 'trap "" HUP TERM; interrupted=1; echo interrupted >stop' HUP TERM
+    trap 'trap "" HUP TERM; interrupted=1; rm -f proceed' HUP TERM
     must mkdir work
     must mkfifo stdout.pipe stderr.pipe
     check_links
     must stage
     must survey before
-    if [ -s stop ]; then
-        finish "$(cat stop)"
-    fi
+    [ -z "$interrupted" ] || finish interrupted
+    [ -e proceed ] || finish stopped
 
     clock
-    began=$now interrupted=''
+    began=$now
     times >cpu
     relay stdout &
     relays=$!
@@ -262,7 +260,11 @@ run() {
     must bring_targets
     must name_undeclared
     [ -z "$interrupted" ] || finish interrupted
-    [ ! -s verdict ] || finish "$(cat verdict)"
+    [ ! -L verdict ] || finish "$(readlink verdict)"
+    if [ -n "$log_cut" ]; then
+        say trouble "its log could not be written in $here; is that disk full?"
+        finish staging_failed
+    fi
     [ "$code" = 0 ] || finish failed
     finish succeeded
 }

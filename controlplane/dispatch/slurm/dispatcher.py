@@ -106,7 +106,10 @@ class SlurmDispatcher(Follower):
         if task.attempt.stop:
             return Ending(task.attempt.stop)
         together = self._handovers.setdefault(task.step, Bulk(partial(self._batches.hand_over, berth)))
-        return (await together.ask(task)).get(task.attempt.id)
+        ending = (await together.ask(task)).get(task.attempt.id)
+        if not ending and task.attempt.id not in self._batches.of:
+            raise MusterError("it waits for Slurm's limit on the jobs that a user may submit")
+        return ending
 
     async def _await_end(self, task: LiveTask, berth: Berth, batch: Batch) -> Entry | None:
         """Its last entry in the queue, unless Slurm has forgotten it."""
@@ -174,13 +177,20 @@ class SlurmDispatcher(Follower):
         self._place(task, attempt, nodes, said.ago + said.took if said else 0)
         if not said:
             # Slurm ends a job whose node is down, but the job's processes only when that node is back.
-            await berth.put(attempt, "stop", Outcome.LOST)
+            await berth.stop(attempt)
             known = await self._nodes.survey()
             for name in task.attempt.nodes or claimed:
                 if name in known and (not known[name].responds or "down" in known[name].states):
                     raise MusterError(f"{name} is down in Slurm, and the task may still run there")
             return Ending(*(verdict or (Outcome.LOST, "the process that kept it was killed")))
         ending = read_ending(said, task, claimed[0])
+        # Slurm also calls a node failed whose slurmd alone is silent, while the task does all its work.
+        if (
+            ending.outcome is Outcome.SUCCEEDED
+            and verdict == queue.VERDICTS["NODE_FAIL"]
+            and len(claimed) == 1
+        ):
+            return ending
         if verdict and ending.outcome not in (Outcome.TIMED_OUT, Outcome.OUT_OF_MEMORY):
             return replace(ending, outcome=verdict[0], detail=verdict[1])
         return ending

@@ -62,8 +62,7 @@ class Nodes:
             self._wake.clear()
             try:
                 await self.survey()
-                for name in list(self.known):
-                    await self._mirror_drains(name)
+                await self._mirror_all_drains()
                 self._trouble = ""
             except (MusterError, OSError) as error:
                 if self._trouble != (trouble := in_words(error)):
@@ -111,6 +110,17 @@ class Nodes:
                 desk.apply(roster.on_engine(name, None) + roster.on_resume(name, self._engine))
         return self.known
 
+    async def _mirror_all_drains(self) -> None:
+        """A node whose update Slurm refuses does not hold up the others."""
+        refusals = []
+        for name in list(self.known):
+            try:
+                await self._mirror_drains(name)
+            except MusterError as error:
+                refusals.append(f"{name}: {error}")
+        if refusals:
+            raise MusterError(refusals[0])
+
     async def _mirror_drains(self, name: str) -> None:
         """Each side shows the other's drains, and lifts only its own."""
         desk, seen, node = self._desk, self.known.get(name), self._desk.roster.nodes.get(name)
@@ -128,7 +138,7 @@ class Nodes:
 
         # A node that Slurm itself set down would come back by itself, in the middle of a rollout.
         if reasons and "drain" not in seen.states and (not seen.closed or seen.reason == "Not responding"):
-            reason = MARK + re.sub(r'[\s"]+', " ", reasons[0])[:200].strip()
+            reason = MARK + re.sub(r'[\s"\0]+', " ", reasons[0])[:200].strip()
             await self._update(name, "State=DRAIN", f"Reason={reason}")
         elif not reasons and ours and seen.closed:
             self.known[name] = seen._replace(states=seen.states - CLOSED)

@@ -70,7 +70,8 @@ def script(root: str, attempts: Sequence[str]) -> str:
     return f"""#!/bin/sh
 set -- {shlex.join(attempts)}
 shift "$SLURM_ARRAY_TASK_ID"
-cd {shlex.quote(root)}/"$1" || exit
+# On a node that lacks the shared folder, anyone could have made this one.
+cd {shlex.quote(root)} && [ -O . ] && cd "./$1" || exit
 unset SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_ARRAY_TASK_COUNT
 unset SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_STEP
 nodes=$SLURMD_NODENAME

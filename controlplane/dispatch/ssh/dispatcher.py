@@ -37,7 +37,7 @@ class SshDispatcher(Follower):
         self._ledger = Ledger(Path(desk.settings.state) / name, Sent)
         self._sent = self._ledger.read()
         self._machines: dict[str, Machine] = {}
-        self._told: dict[str, dict[str, str]] = {}
+        self._limits: dict[str, str] = {}
 
     async def open(self) -> None:
         settings = self.desk.settings
@@ -92,7 +92,7 @@ class SshDispatcher(Follower):
         if not sent.may_have_begun:
             try:
                 await self._ledger.write(attempt.id, sent)
-                self._told[attempt.id] = {"limit": order.limit(task)}
+                self._limits[attempt.id] = order.limit(task)
                 await berth.stage(task)
                 if attempt.stop:
                     return Ending(attempt.stop)
@@ -112,7 +112,7 @@ class SshDispatcher(Follower):
                 return ending
 
     async def clear(self, attempt: str, keep: bool) -> None:
-        self._told.pop(attempt, None)
+        self._limits.pop(attempt, None)
         if sent := self._sent.pop(attempt, None):
             await self.sweep(self._machine(sent).berth(sent.user), attempt, keep)
             self._ledger.strike(attempt)
@@ -137,11 +137,11 @@ class SshDispatcher(Follower):
         return None
 
     async def _accompany(self, task: LiveTask, attempt: str, berth: Berth, sighting: Sighting) -> None:
-        told = self._told.setdefault(attempt, {})
-        for name, text in {"stop": task.attempt.stop, "limit": order.limit(task)}.items():
-            if text and told.get(name) != text:
-                await berth.put(attempt, name, text)
-                told[name] = text
+        if task.attempt.stop:
+            await berth.stop(attempt)
+        elif self._limits.get(attempt) != (limit := order.limit(task)):
+            await berth.put(attempt, "limit", limit)
+            self._limits[attempt] = limit
         await berth.ship_logs(task, attempt, sighting)
 
     def _machine(self, sent: Sent) -> Machine:
