@@ -233,11 +233,12 @@ def test_a_limit_that_waiting_cannot_cure_fails_the_task(slurm):
         assert "QOSMaxWallDurationPerJobLimit" in slurm.wait(slurm.sh("true"), "failed").reason
 
 
-def test_an_array_above_the_users_submit_limit_goes_in_smaller_ones(slurm):
-    script = f'case "$*" in *--array=0-[2-9]*) {refusal("AssocMaxSubmitJobLimit")};; esac'
+def test_tasks_that_meet_the_users_submit_limit_are_offered_again(slurm):
+    script = f"if mkdir {slurm.cwd}/refused 2>/dev/null; then {refusal('AssocMaxSubmitJobLimit')}; fi"
     with preceded(slurm, "sbatch", script):
         slurm.wait(job := slurm.sh("true", "--array=1-6"))
     assert [slurm.outcomes(job, task) for task in range(6)] == [["succeeded"]] * 6
+    assert (slurm.cwd / "refused").exists()
 
 
 @pytest.mark.parametrize(("owner", "said"), [("root", "ran\n"), ("daemon", "")])

@@ -22,12 +22,11 @@ from controlplane.model.records import Ending, Outcome, User
 from controlplane.scheduler.work import LiveTask
 
 log = logging.getLogger(__name__)
-# Refusals that time may cure.
+# Refusals that time may cure. A submit limit goes by its name: Slurm's sentence mentions one for any limit.
 _PASSING = re.compile(
-    r"unable to contact|timed out|temporarily|try again|zero bytes|connection|authentication", re.IGNORECASE
+    r"unable to contact|timed out|temporarily|try again|zero bytes|connection|authentication|SubmitJob",
+    re.IGNORECASE,
 )
-# By the limit's name, since the sentence after it speaks of a submit limit whichever limit was broken.
-_TOO_MANY = re.compile(r"(Max|Grp)SubmitJob")
 
 
 class Batch(Struct):
@@ -45,20 +44,16 @@ class Batches:
         self._desk, self._nodes = desk, nodes
         self._ledger = Ledger(Path(desk.settings.state) / name, Batch)
         self.of = {attempt: batch for batch in self._ledger.read().values() for attempt in batch.attempts}
-        # An array above a user's limit would be refused for ever, so it is halved until it fits.
-        self._largest: dict[User, int] = {}
 
     async def hand_over(self, berth: Berth, tasks: list[LiveTask]) -> dict[str, Ending]:
-        """Returns the endings of those that did not get as far as a batch. Some may have to ask again."""
-        owner = tasks[0].job.record.owner
-        tasks = tasks[: self._largest.get(owner)]
+        """Returns the endings of those that did not get as far as a batch."""
         attempts, step = {task.attempt.id: task for task in tasks}, tasks[0].step
         limit = order.limit(tasks[0])
         await self._nodes.survey()
         endings = await asyncio.gather(*(_stage(berth, task) for task in tasks))
         ended = {attempt: ending for attempt, ending in zip(attempts, endings, strict=True) if ending}
         if ready := [attempt for attempt in attempts if attempt not in ended]:
-            batch = Batch(f"muster-{secrets.token_hex(8)}", owner, ready, limit)
+            batch = Batch(f"muster-{secrets.token_hex(8)}", step.job.record.owner, ready, limit)
             account = await self._desk.deliveries.accounts.of(batch.user)
             command = [
                 *("sbatch", "--parsable", *self._desk.settings.slurm_options),
@@ -72,14 +67,9 @@ class Batches:
                 answer = await output(account.command(*command), request.script(berth.root, ready))
                 if job := re.search(r"(?m)^([0-9]+)(;.*)?$", answer):
                     await self._record(batch, int(job[1]))
-                if owner in self._largest:
-                    self._largest[owner] += len(ready)
             except TROUBLES as error:
                 log.warning("Slurm did not take tasks of job %d: %s.", step.job.record.id, in_words(error))
-                if _TOO_MANY.search(in_words(error)):
-                    self._largest[owner] = max(1, len(ready) // 2)
-                elif not _PASSING.search(in_words(error)):
-                    batch.refusal = in_words(error)
+                batch.refusal = "" if _PASSING.search(in_words(error)) else in_words(error)
         return ended
 
     async def trace(self, batches: list[Batch]) -> None:

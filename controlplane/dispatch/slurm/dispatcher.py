@@ -106,10 +106,7 @@ class SlurmDispatcher(Follower):
         if task.attempt.stop:
             return Ending(task.attempt.stop)
         together = self._handovers.setdefault(task.step, Bulk(partial(self._batches.hand_over, berth)))
-        ending = (await together.ask(task)).get(task.attempt.id)
-        if not ending and task.attempt.id not in self._batches.of:
-            raise MusterError("it waits for Slurm's limit on the jobs that a user may submit")
-        return ending
+        return (await together.ask(task)).get(task.attempt.id)
 
     async def _await_end(self, task: LiveTask, berth: Berth, batch: Batch) -> Entry | None:
         """Its last entry in the queue, unless Slurm has forgotten it."""
