@@ -8,10 +8,32 @@
     - {path: /var/lib/muster, mode: "0755"}
     - {path: "{{ muster_slurm_key | dirname }}", owner: munge, mode: "0700"}
     - {path: /var/lib/muster/slurm, owner: slurm, mode: "0700", head: true}
-    - {path: "{{ muster_slurm_spool }}", mode: "1777", head: true}
   loop_control:
     label: "{{ item.path }}"
   when: muster_slurm_is_head or item.head is undefined
+
+# Users may be able to write beside it, so what is there already is looked at and never changed.
+- name: Make the spool
+  ansible.builtin.command:
+    argv: [mkdir, --parents, --mode=1777, --, "{{ muster_slurm_spool }}"]
+    creates: "{{ muster_slurm_spool }}"
+  when: muster_slurm_is_head
+
+- name: Look at the spool
+  ansible.builtin.stat:
+    path: "{{ muster_slurm_spool }}"
+  register: muster_slurm_spool_found
+  when: muster_slurm_is_head
+
+- name: Refuse a spool that a user controls
+  ansible.builtin.assert:
+    # NFS may have made root's folder nobody's.
+    that: found.isdir and found.mode == '1777' and found.pw_name | default('') in ['root', 'nobody']
+    fail_msg: "{{ muster_slurm_spool }} must be a folder of root's with mode 1777, and not a link; move it away"
+    quiet: true
+  vars:
+    found: "{{ muster_slurm_spool_found.stat }}"
+  when: muster_slurm_is_head
 
 - name: Make the munge key
   ansible.builtin.copy:
