@@ -1,0 +1,1 @@
+"""The head's boot service: what each node boots, and how it gets its identity."""
