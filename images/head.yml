@@ -1,7 +1,11 @@
-# Where users log in and submit.
+# Where users log in and submit, and what the nodes boot from.
 parent: base
 packages:
+  - dnsmasq-base
+  - ipmitool
+  - ipxe
   - nano
+  - nftables
   - rsync
   - tcsh
 roles:

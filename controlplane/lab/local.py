@@ -23,9 +23,8 @@ from controlplane.model.errors import BadInput, MusterError, Unreachable, sugges
 from controlplane.model.identity import HEAD_NAME
 from controlplane.model.nodes import Liveness
 from controlplane.model.settings import HeadSettings, NannySettings, parse_settings
-from controlplane.provision import ca
 from controlplane.roster.hours import parse_hours
-from controlplane.system import plugins
+from controlplane.system import ca, plugins
 from controlplane.system.claims import holder
 
 HEAD = "head"

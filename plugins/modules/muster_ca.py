@@ -27,7 +27,7 @@ options:
 
 def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.model.identity import AUTHORITY, HEAD_NAME
-    from controlplane.provision import ca
+    from controlplane.system import ca
 
     folder, identity = Path(module.params["path"]), module.params["head_identity"]
     if not (folder / AUTHORITY).exists():

@@ -31,7 +31,7 @@ options:
 
 
 def act(module: AnsibleModule) -> dict[str, Any]:
-    from controlplane.provision import ca
+    from controlplane.system import ca
 
     folder, authority = Path(module.params["path"]), module.params["authority"]
     if module.check_mode and not authority:  # the CA itself is yet to be made

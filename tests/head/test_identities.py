@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from controlplane.model.identity import AUTHORITY, CERTIFICATE, HEAD_NAME, KEY
-from controlplane.provision import ca
+from controlplane.system import ca
 from tests.local_cluster import until
 
 

@@ -16,7 +16,7 @@ from controlplane.model.identity import HEAD_NAME
 from controlplane.model.messages import Leave, Reply, Report, Run
 from controlplane.model.orders import Control, Order
 from controlplane.model.records import User
-from controlplane.provision import ca
+from controlplane.system import ca
 from controlplane.system.daemon import tls
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from controlplane.provision.ca import ensure_key
 from controlplane.provision.image_contents import secrets
+from controlplane.system.ca import ensure_key
 
 
 def put(root, place, text):
