@@ -6,9 +6,9 @@ import shutil
 from controlplane.model.errors import MusterError
 
 
-def require_root(purpose: str) -> None:
+def require_root(purpose: str, command: str = "") -> None:
     if os.geteuid():
-        raise MusterError(f"{purpose} needs root; run it with sudo")
+        raise MusterError(f"{purpose} needs root; " + (f"run `{command}`" if command else "run it with sudo"))
 
 
 def require_tools(**packages: str) -> None:

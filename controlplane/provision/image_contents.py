@@ -1,11 +1,14 @@
-"""What an image's root holds: its packages, and anything that must not be copied to every node."""
+"""What an image's root holds: its files, and anything that must not be copied to every node."""
 
 import os
 import re
-import subprocess
+import stat
 from collections.abc import Iterator
-from importlib.metadata import distributions
 from pathlib import Path
+
+from controlplane.model.images import INITRD, KERNEL
+from controlplane.provision.files import file_digest
+from controlplane.provision.image_diff import File
 
 IDENTITY = re.compile(
     r"etc/machine-id|var/lib/dbus/machine-id|etc/ssh/ssh_host_.*|etc/munge/.*\.key|etc/krb5\.keytab"
@@ -21,20 +24,33 @@ SEARCHED = ("etc", "home", "opt", "root", "srv", "usr/local", "var")
 LARGEST_KEY_FILE = 2**20
 
 
-def debian_packages(root: Path) -> dict[str, str]:
-    query = [
-        "dpkg-query",
-        f"--admindir={root}/var/lib/dpkg",
-        "-Wf",
-        "${db:Status-Status} ${binary:Package} ${Version}\n",
-    ]
-    rows = map(str.split, subprocess.check_output(query, text=True).splitlines())
-    return {row[1]: row[2] for row in rows if row[0] == "installed"}
+def boot_files(root: Path) -> dict[str, Path]:
+    """Debian links to the newest kernel and initrd from the top of the root."""
+    links = [root / name for name in (KERNEL, INITRD) if (root / name).is_symlink()]
+    return {link.name: root / str(link.readlink()).lstrip("/") for link in links}
 
 
-def python_packages(root: Path) -> dict[str, str]:
-    folders = [str(folder) for folder in root.glob("opt/muster/lib/python3*/site-packages")]
-    return dict(sorted((found.name.lower(), found.version) for found in distributions(path=folders)))
+def listing(root: Path) -> dict[str, File]:
+    """Every file and link. Python's compiled files only echo their sources."""
+    owners = {
+        place: owned.stem
+        for owned in root.glob("var/lib/dpkg/info/*.list")
+        for place in owned.read_text(errors="replace").splitlines()
+    }
+    files = {}
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for path in (Path(folder, name) for name in (*names, *folders)):
+            if stat.S_ISDIR((status := path.lstat()).st_mode):
+                continue
+            place = os.fsencode(str(path).removeprefix(str(root))).decode(errors="replace")
+            content = file_digest(path) if stat.S_ISREG(status.st_mode) else ""
+            files[place] = File(
+                ascii(str(path.readlink())) if stat.S_ISLNK(status.st_mode) else content,
+                f"{stat.filemode(status.st_mode)} {status.st_uid}:{status.st_gid}",
+                owners.get(place) or owners.get(place.removeprefix("/usr"), ""),
+            )
+    return files
 
 
 def secrets(root: Path) -> Iterator[str]:

@@ -34,14 +34,22 @@ class Definition(Struct, frozen=True, kw_only=True):
         """Its ancestors, the eldest first, and then itself."""
         return [*(self.parent.lineage() if self.parent else []), self]
 
+    def sites_roles(self) -> list[str]:
+        return [role for role in self.roles if not role.startswith("muster_")]
+
+    def musters_roles(self) -> list[str]:
+        """Those of the whole line. They come last in every build, and alone when only Muster has changed."""
+        roles = (role for ancestor in self.lineage() for role in ancestor.roles)
+        return list(dict.fromkeys(role for role in roles if role.startswith("muster_")))
+
     def digest(self) -> str:
         """Changes with what the definition says or names, and not with its comments or its folder."""
         files = {place: (file_digest(path), is_executable(path)) for place, path in self.files.items()}
         # One of a site's roles may call on another, so they all count.
-        known = known_roles()
-        own = [role for role in known if not role.startswith("muster_")]
-        roles = {*self.roles, *(own if set(own) & set(self.roles) else [])}
-        contents = {role: folder_digest(known[role]) for role in roles}
+        known = known_roles() if self.sites_roles() else {}
+        contents = {
+            role: folder_digest(path) for role, path in known.items() if not role.startswith("muster_")
+        }
         return value_digest(
             [self.name, self.release, self.sources, sorted(self.packages), self.roles, contents, files]
         )

@@ -1,67 +1,41 @@
-"""Built images. Each is a folder that never changes, named by the SHA-256 of its file system."""
+"""The controller's own folder of built images."""
 
 import os
+import time
+from collections import Counter
 from pathlib import Path
-from typing import Literal
 
-import msgspec
-from msgspec import Struct
+from controlplane.boot.images import discard, pick_image, stored_images
+from controlplane.model.images import ROOT, Image
 
-from controlplane.model.errors import BadInput, MusterError, suggest
-
-ROOT, MANIFEST = "root.squashfs", "manifest.json"
+KEPT_OF_EACH_NAME = 3
+KEPT_FOR = 7 * 86400.0
 
 
 def store() -> Path:
     return Path(os.environ.get("MUSTER_IMAGES") or "/var/cache/muster/images").absolute()
 
 
-class Image(Struct, frozen=True, kw_only=True):
-    """An image's manifest."""
-
-    format: Literal[1] = 1
-    id: str
-    name: str
-    parent: str | None
-    recipe: str  # the digest of all that it was built from
-    release: str
-    machine: str
-    built_at: float
-    size: int
-    packages: dict[str, str]
-    python_packages: dict[str, str]
-
-    @property
-    def short_id(self) -> str:
-        return self.id[:12]
-
-    @property
-    def root(self) -> Path:
-        return store() / self.id / ROOT
+def folder_of(image: Image) -> Path:
+    return store() / image.id
 
 
 def built_images() -> list[Image]:
-    """The newest first."""
-    images = []
-    for path in store().glob(f"[0-9a-f]*/{MANIFEST}"):
-        try:
-            images.append(msgspec.json.decode(path.read_bytes(), type=Image))
-        except msgspec.DecodeError as error:
-            raise MusterError(f"{path}: {error}; remove that image's folder, and build it again") from None
-    return sorted(images, key=lambda image: -image.built_at)
+    return stored_images(store())
 
 
 def find_image(reference: str) -> Image:
-    """The newest image of that name, or the one whose id starts so."""
-    images = built_images()
-    wanted = reference.lower().removeprefix("sha256:")
-    if named := [image for image in images if image.name == wanted]:
-        return named[0]
-    matches = [image for image in images if image.id.startswith(wanted)]
-    if len(matches) > 1:
-        raise BadInput(f"{len(matches)} images have an id that starts with {reference!r}; give more of it")
-    if not matches:
-        raise BadInput(
-            f"no image {reference!r} has been built; {suggest(wanted, {image.name for image in images})}"
-        )
-    return matches[0]
+    return pick_image(reference, built_images())
+
+
+def prune() -> list[Image]:
+    """What a cluster runs or may go back to is on its head. What the lab runs has a second link."""
+    newer: Counter[str] = Counter()
+    pruned = []
+    for image in built_images():
+        is_old = newer[image.name] >= KEPT_OF_EACH_NAME and image.built_at < time.time() - KEPT_FOR
+        if is_old and (folder_of(image) / ROOT).stat().st_nlink == 1:
+            discard(image, store())
+            pruned.append(image)
+        newer[image.name] += 1
+    return pruned

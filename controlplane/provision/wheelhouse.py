@@ -50,6 +50,13 @@ def wheels(target: Target, *, head: bool = False, extra: Sequence[str] = ()) -> 
     return list({project_of(wheel): wheel for wheel in found}.values())
 
 
+def runtime_digest() -> str:
+    """Changes with Muster's code and with the versions of its libraries."""
+    here = Target(f"{sys.version_info.major}.{sys.version_info.minor}", "")
+    libraries = requirements(here, (*NODE_LIBRARIES, *HEAD_LIBRARIES))
+    return value_digest([_own_code(), {name: found and found.version for name, found in libraries.items()}])
+
+
 def project_of(wheel: Path) -> str:
     return canonicalize_name(wheel.name.partition("-")[0])
 
@@ -83,12 +90,14 @@ def _entry(*key: object) -> Path:
     return cache / "muster/wheelhouse-1" / value_digest(key)[:32]
 
 
+def _own_code() -> dict[str, bytes]:
+    paths = (path for path in files_under(PACKAGE) if not path.is_relative_to(PACKAGE / "bundle"))
+    return {str(path.relative_to(PACKAGE.parent)): path.read_bytes() for path in paths}
+
+
 def _own_wheel() -> Path:
     ours = distribution("muster-cluster")
-    contents = _contents(ours, only="*.dist-info/*")
-    for path in files_under(PACKAGE):
-        if not path.is_relative_to(PACKAGE / "bundle"):
-            contents[str(path.relative_to(PACKAGE.parent))] = path.read_bytes()
+    contents = _contents(ours, only="*.dist-info/*") | _own_code()
     folder = _entry(contents)
     with locked(folder.parent):
         if not folder.exists():

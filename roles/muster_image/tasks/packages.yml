@@ -15,6 +15,7 @@
 - name: Fetch the package lists  # noqa: command-instead-of-module
   ansible.builtin.command: apt-get update --error-on=any
   changed_when: true
+  when: muster_image_packages | length > 0 or muster_image_roles | reject('match', 'muster_') | length > 0
 
 - name: Install the packages
   ansible.builtin.apt:
