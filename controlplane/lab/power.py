@@ -12,7 +12,8 @@ from controlplane.lab.access import HOST_KEY, hang_up, ssh_command
 from controlplane.lab.commands import wait_until
 from controlplane.lab.layout import SHARED, Machine
 from controlplane.model.errors import MusterError
-from controlplane.provision.image_store import find_image
+from controlplane.model.images import ROOT
+from controlplane.provision.image_store import store
 
 PERSISTENT = ("var/lib/muster", "home", "root/.ssh")
 BOOT_SECONDS = 120
@@ -63,7 +64,7 @@ def power_on(machine: Machine) -> None:
         f"--bind={SHARED}:/shared",
         *(f"--bind={machine.volume / path}:/{path}" for path in (*PERSISTENT, HOST_KEY)),
     ]
-    arguments: list[str | Path] = [_cgroups(), _cgroup(machine), find_image(machine.image).root, *options]
+    arguments: list[str | Path] = [_cgroups(), _cgroup(machine), store() / machine.image / ROOT, *options]
     with _console(machine).open("w") as console:
         subprocess.run(
             ["setsid", "--fork", "unshare", "--mount", "sh", "-ec", BOOT, "boot", *arguments],

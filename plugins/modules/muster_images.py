@@ -8,7 +8,7 @@ DOCUMENTATION = """
 module: muster_images
 short_description: Have these images on the head
 description:
-  - What neither the head nor the controller has is built on the controller. Check mode builds too, but sends nothing.
+  - What the head lacks is built on the controller. Check mode builds too, but sends nothing.
   - Images that no machine runs, may go back to or is about to get are removed from the head.
 author: Muster
 options:

@@ -6,12 +6,13 @@ import pytest
 
 from controlplane.lab.layout import find_machine
 from controlplane.provision.files import file_digest
-from controlplane.provision.image_store import find_image
+from controlplane.model.images import ROOT
+from controlplane.provision.image_store import find_image, folder_of
 
 
 def test_an_image_is_named_by_its_digest_and_lists_what_it_holds(on, here):
     image = find_image(find_machine("n1").image)
-    assert file_digest(image.root) == image.id
+    assert file_digest(folder_of(image) / ROOT) == image.id
     manifest = json.loads(here("muster", "image", "show", image.short_id, "--json"))
     installed = on("n1").check_output("dpkg-query -W").splitlines()
     assert manifest["packages"] == dict(map(str.split, installed))
@@ -24,7 +25,7 @@ def test_an_unchanged_definition_is_not_built_again(here):
 
 @pytest.mark.parametrize("name", ["n0", "n1"])
 def test_an_image_holds_no_identity_and_nothing_of_this_machine(here, name):
-    root = find_image(find_machine(name).image).root
+    root = folder_of(find_image(find_machine(name).image)) / ROOT
     listing = here("unsquashfs", "-ls", root)
     for word in ("ssh_host_", "var/lib/muster", "etc/hostname", "99mmdebstrap", "sbin/policy-rc.d"):
         assert word not in listing
@@ -37,7 +38,7 @@ def build(here, tmp_path):
     base = find_image(find_image(find_machine("n1").image).parent)
     for folder in ("store", "images", "roles/greet/tasks"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "store" / base.id).symlink_to(base.root.parent)
+    (tmp_path / "store" / base.id).symlink_to(folder_of(base))
 
     def run(definition, status=0):
         (tmp_path / "images/mine.yml").write_text(f"parent: base\n{definition}")
