@@ -5,8 +5,8 @@ import json
 import pytest
 
 from controlplane.lab.layout import find_machine
-from controlplane.provision.files import file_digest
 from controlplane.model.images import ROOT
+from controlplane.provision.files import file_digest
 from controlplane.provision.image_store import find_image, folder_of
 
 
