@@ -114,6 +114,10 @@ class Client:
     def extend(self, job: int, seconds: float) -> None:
         self._tell("POST", f"/jobs/{job}/extend", seconds)
 
+    def wave_through(self, job: int, owners: Iterable[str]) -> None:
+        """Lets a job run on nodes that are drained for a re-image, past these owners' drains (admins)."""
+        self._tell("POST", f"/jobs/{job}/wave-through", sorted(owners))
+
     def report(self, last: float | None = None) -> Report:
         """Of the last so many seconds, or of all stored jobs."""
         return self.ask(Report, "GET", "/report", last=last)
@@ -129,6 +133,10 @@ class Client:
         return all(
             self.ask(dict[str, bool], "POST", "/nodes/report-bad", NodeAction([node], reason)).values()
         )
+
+    def expect(self, nodes: Sequence[str]) -> None:
+        """Lists nodes that have never been heard, so that they can be drained beforehand (admins)."""
+        self._act("/nodes/expect", NodeAction(list(nodes)))
 
     def drain(
         self, nodes: Sequence[str], reason: str, owner: str | None = None, move: bool = False

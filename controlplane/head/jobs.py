@@ -112,6 +112,11 @@ class Jobs:
         self._head.scheduler.on_extend(live, seconds)
         await self._commit()
 
+    async def wave_through(self, job: int, owners: frozenset[str]) -> None:
+        if live := self._head.scheduler.jobs.get(job):
+            self._head.scheduler.on_wave_through(live, owners)
+            await self._commit()
+
     async def wait(self, job: int, timeout: float) -> None:
         with self._head.watching(job) as finished, suppress(TimeoutError):
             if not self.stored(job).state.final:

@@ -47,3 +47,5 @@ class Verdict(Struct, frozen=True, kw_only=True):
     at: float
     report: str  # the smoke suite's result, or why it was rolled back
     speeds: dict[str, float] = {}  # what the suite measured, to compare the next image with
+    kinds: tuple[str, ...] = ()  # of hardware, on which the suite has passed
+    paired: bool = False  # it has passed on two nodes together

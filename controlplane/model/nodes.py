@@ -8,6 +8,10 @@ from msgspec import Meta, Struct
 NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 LABEL_NAME = r"[A-Za-z_][A-Za-z0-9_.-]{0,63}"
 
+# Owners of drains. People share one, so that any admin can lift what another drained.
+MANUAL = "admin"
+REIMAGE = "reimage"
+
 
 class Facts(Struct, frozen=True):
     sysname: str

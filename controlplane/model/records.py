@@ -130,6 +130,7 @@ class JobRecord(Struct, omit_defaults=True):
     notes: int = 0  # how many of its tasks have some
     started_at: float | None = None
     finished_at: float | None = None
+    passes: frozenset[str] = frozenset()  # the owners of drains that an admin has waved it through
 
     def count(self, state: State) -> int:
         return sum(step.count(state) for step in self.steps.values())

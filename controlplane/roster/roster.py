@@ -1,13 +1,13 @@
 """The nodes, their liveness, and what keeps work off them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from controlplane.model.errors import BadInput, MusterError, suggest
-from controlplane.model.nodes import Ban, Drain, Liveness, Node, Profile
+from controlplane.model.nodes import Ban, Drain, Facts, Liveness, Node, Profile
 from controlplane.model.settings import HeadSettings
 from controlplane.roster.hours import Window, longest_window, parse_hours, window
 from controlplane.roster.matches import Matches
@@ -147,6 +147,16 @@ class Roster:
 
     # What admins, health checks and dispatchers say
 
+    def on_expect(self, name: str, now: Now) -> list[RosterEffect]:
+        """Lists a node that is yet to be heard, so that it can be drained before its first word."""
+        if name in self.nodes:
+            return []
+        unknown = Profile(Facts("", "", "", "", 0, 0, 0, 0, None), host="", port=0, slots=1, memory=0)
+        self.nodes[name] = Node(name, unknown, Liveness.LOST, now.wall, trouble="has never been heard")
+        self.pulses[name] = Pulse(now.steady, now.steady)
+        self.matches.refresh(name)
+        return self._changed(name, "is expected")
+
     def on_drain(self, name: str, drain: Drain) -> list[RosterEffect]:
         self.nodes[name].drains[drain.owner] = drain
         return self._changed(name, f"is drained by {drain.owner}: {drain.reason}")
@@ -213,16 +223,20 @@ class Roster:
         if (state := self.nodes[name].state) not in (Liveness.LOST, Liveness.LEFT):
             raise MusterError(f"{name} is {state}; only a node that is lost or has left is forgotten")
 
-    def serves(self, node: Node, dispatcher: str) -> bool:
-        return node.engine is None and (dispatcher != "nanny" or node.profile.has_nanny)
+    def serves(self, node: Node, dispatcher: str, passes: Set[str] = frozenset()) -> bool:
+        """Another engine keeps off a node that is drained, so what passes the drain may use it."""
+        ours = node.engine is None or not passes.isdisjoint(node.drains)
+        return ours and (dispatcher != "nanny" or node.profile.has_nanny)
 
-    def obstacle(self, node: Node, now: float, dispatcher: str | None = None) -> str | None:
-        """Why the node takes no work now, if it takes none."""
+    def obstacle(
+        self, node: Node, now: float, dispatcher: str | None = None, passes: Set[str] = frozenset()
+    ) -> str | None:
+        """Why the node takes no work now, if it takes none. `passes` are owners whose drains do not count."""
         if node.state is not Liveness.UP:
             return "signed off" if node.state is Liveness.LEFT else str(node.state)
         if node.ban:
             return "blacklisted"
-        if node.drains:
+        if node.drains and not node.drains.keys() <= passes:
             return "drained"
         if (node.name, dispatcher) in self._barred:
             return f"out of reach of {dispatcher}"

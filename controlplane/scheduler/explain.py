@@ -37,7 +37,11 @@ def impossible(floor: Floor, shape: Shape, now: float) -> str | None:
     """Why no known node could ever run it, if none could."""
     if len(capable := floor.capable(shape, now)) >= shape.nodes:
         return None
-    nodes = [node for node in floor.roster.nodes.values() if floor.roster.serves(node, shape.dispatcher)]
+    nodes = [
+        node
+        for node in floor.roster.nodes.values()
+        if floor.roster.serves(node, shape.dispatcher, shape.passes)
+    ]
     if not nodes:
         return f"needs a node, and the {shape.dispatcher} dispatcher knows none"
     if len(nodes) < shape.nodes:
@@ -82,7 +86,7 @@ def _step_waits(placer: Placer, step: LiveStep, now: float) -> str:
 def _unavailable(floor: Floor, shape: Shape, now: float) -> str:
     capable = floor.capable(shape, now)
     obstacles = Counter(
-        floor.roster.obstacle(node, now, shape.dispatcher)
+        floor.roster.obstacle(node, now, shape.dispatcher, shape.passes)
         or (None if floor.in_window(node, shape, now) else "too near the end of its hours")
         for node in capable
     )

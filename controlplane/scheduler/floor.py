@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 
-from controlplane.model.nodes import Node
+from controlplane.model.nodes import REIMAGE, Node
 from controlplane.roster.roster import Roster
 from controlplane.scheduler.work import LiveTask, Room, Shape
 
@@ -46,13 +46,12 @@ class Floor:
         return [gpu for gpu in node.profile.gpus if gpu not in taken]
 
     def vacant(self, now: float) -> list[Node]:
-        """The nodes that take work now and have a slot free, by name."""
+        """The nodes that take work now, if only a smoke job, and have a slot free, by name."""
         nodes = [
             node
             for name, node in self.roster.nodes.items()
             if self.used[name].slots < node.profile.slots
-            and node.engine is None
-            and not self.roster.obstacle(node, now)
+            and (REIMAGE in node.drains or (node.engine is None and not self.roster.obstacle(node, now)))
         ]
         return sorted(nodes, key=lambda node: node.name)
 
@@ -77,7 +76,7 @@ class Floor:
                 node.name in matching
                 and node.name not in avoided
                 and self._offers(node, shape)
-                and not self.roster.obstacle(node, now, shape.dispatcher)
+                and not self.roster.obstacle(node, now, shape.dispatcher, shape.passes)
                 and self.in_window(node, shape, now)
             )
 
@@ -92,4 +91,4 @@ class Floor:
         return suits if shape.avoid and enough() else None
 
     def _offers(self, node: Node, shape: Shape) -> bool:
-        return self.roster.serves(node, shape.dispatcher) and capacity(node).holds(shape.room)
+        return self.roster.serves(node, shape.dispatcher, shape.passes) and capacity(node).holds(shape.room)

@@ -45,8 +45,9 @@ class Line:
     ticket: int = 0  # of its valid place among the user's lines
 
     def holds(self, entry: Entry) -> bool:
-        """Entries are not taken out when they start, are cancelled or get more time, but skipped later."""
-        return entry.wanted and entry.step.record.time == self.shape.time
+        """Entries are not taken out when they start, are cancelled or change shape, but skipped later."""
+        step, shape = entry.step, self.shape
+        return entry.wanted and step.record.time == shape.time and step.job.record.passes == shape.passes
 
     def front(self) -> Entry | None:
         while self.entries:
@@ -118,7 +119,7 @@ class Queue:
             self.add(step, step.held.pop())
 
     def reshape(self, step: LiveStep) -> None:
-        """The step has a new time limit, so what waits of it belongs in other lines."""
+        """The step has a new time limit or new passes, so what waits of it belongs in other lines."""
         step.held = [task for task in step.tasks.values() if task.wants_attempt]
         step.held += [None] * step.released
         self.unhold(step)

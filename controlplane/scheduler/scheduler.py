@@ -88,6 +88,14 @@ class Scheduler:
                 self.placer.queue.reshape(step)
         self._progress.touch(job)
 
+    def on_wave_through(self, job: LiveJob, owners: frozenset[str]) -> None:
+        """On a node that is drained for a re-image, these owners' drains no longer keep the job off."""
+        if job.record.passes != owners:
+            job.record.passes = owners
+            for step in job.steps.values():
+                self.placer.queue.reshape(step)
+            self._progress.touch(job)
+
     def on_retry(
         self, record: JobRecord, spec: Job, tasks: Sequence[TaskRecord], finished: Finished, now: float
     ) -> None:
@@ -99,7 +107,7 @@ class Scheduler:
                     f"{stored.silent_node}; wait for that node, or have an admin `muster forget` it"
                 )
         job = LiveJob(record, spec)
-        record.cancelled = False
+        record.cancelled, record.passes = False, frozenset()
         self._progress.reopen(job)
         for task in self.missing.values():
             if task.record.job == record.id:

@@ -42,6 +42,7 @@ class Shape(NamedTuple):
     time: float | None
     criteria: Criteria
     avoid: frozenset[str] = frozenset()
+    passes: frozenset[str] = frozenset()
 
     @property
     def slots(self) -> int:
@@ -89,8 +90,9 @@ class LiveStep:
     def shape(self, task: LiveTask | None = None) -> Shape:
         criteria = frozenset(map(parse_criterion, self.spec.require))
         avoid = frozenset(task.record.failed_on if task else ())
+        job = self.job.record
         return Shape(
-            self.job.record.dispatcher, self.spec.nodes, self.room, self.record.time, criteria, avoid
+            job.dispatcher, self.spec.nodes, self.room, self.record.time, criteria, avoid, job.passes
         )
 
 

@@ -40,6 +40,7 @@ class JobsApi:
             web.post(f"{JOB}/cancel", self._cancel),
             web.post(f"{JOB}/retry", self._retry),
             web.post(f"{JOB}/extend", self._extend),
+            web.post(f"{JOB}/wave-through", self._wave_through),
         ]
 
     async def _site(self, request: web.Request) -> web.Response:
@@ -103,6 +104,11 @@ class JobsApi:
         if not 0 < (seconds := await body(request, float)) < 1e9:
             raise BadInput("a job is extended by a duration above zero")
         await self._jobs.extend((await self._own(request)).id, seconds)
+        return answer()
+
+    async def _wave_through(self, request: web.Request) -> web.Response:
+        caller(request).must_be_admin()
+        await self._jobs.wave_through((await self._own(request)).id, await body(request, frozenset[str]))
         return answer()
 
     async def _own(self, request: web.Request) -> JobRecord:

@@ -10,15 +10,13 @@ from controlplane.head.api.callers import answer, body, caller, option
 from controlplane.head.head import Head
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.messages import Leave
-from controlplane.model.nodes import Ban, Drain, Liveness, Node
+from controlplane.model.nodes import MANUAL, NODE_NAME, Ban, Drain, Liveness, Node
 from controlplane.model.records import Ending, Outcome
 from controlplane.model.views import NodeAction
 from controlplane.roster.criteria import parse_criterion
 
 MAX_CRITERIA = 64
 MAX_TEXT = 1000
-# People share one owner, so that any admin can lift what another drained.
-MANUAL = "admin"
 
 
 class NodesApi:
@@ -29,6 +27,7 @@ class NodesApi:
         return [
             web.get("/nodes", self._list),
             web.post("/nodes/report-bad", self._report_bad),
+            web.post("/nodes/expect", self._expect),
             web.post("/nodes/drain", self._drain),
             web.post("/nodes/resume", self._resume),
             web.post("/nodes/leave", self._leave),
@@ -55,6 +54,15 @@ class NodesApi:
         action, nodes = await self._action(request)
         reason = f"{action.text} (from {caller(request).user.name})"
         return answer({node.name: await self._head.report_bad(node.name, reason) for node in nodes})
+
+    async def _expect(self, request: web.Request) -> web.Response:
+        caller(request).must_be_admin()
+        names = (await body(request, NodeAction)).nodes
+        if odd := [name for name in names if not re.fullmatch(NODE_NAME, name)]:
+            raise BadInput(f"{odd[0][:80]!r} cannot be the name of a node")
+        for name in names:
+            self._head.apply(self._roster.on_expect(name, self._head.now()))
+        return await self._stored([self._roster.nodes[name] for name in names])
 
     async def _drain(self, request: web.Request) -> web.Response:
         action, nodes = await self._order(request)
