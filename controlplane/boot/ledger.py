@@ -37,14 +37,19 @@ class Ledger:
             self._db.executescript(SCHEMA)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing, with every other writer kept out. An inner one is part of the outer."""
+    def transaction(self, keep: bool = True) -> Iterator[None]:
+        """All or nothing, with every other writer kept out. An inner one is part of the outer.
+
+        Without `keep` it is a rehearsal, and is undone at its end.
+        """
         if self._db.in_transaction:
             yield
             return
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield
+            if not keep:
+                self._db.rollback()
 
     # Records of any kind
 

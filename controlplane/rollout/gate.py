@@ -1,0 +1,68 @@
+"""Who may get which image. Every playbook that puts an image on a node asks here first."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from controlplane.boot.ledger import Ledger
+from controlplane.model.imaging import Imaging, Verdict
+
+CANARIES = 2
+
+
+class Admitted(Struct, frozen=True):
+    """The nodes that an image was let onto before it was approved. Stored under the image's id."""
+
+    nodes: frozenset[str] = frozenset()
+
+
+def canaries(image: str, admitted: Admitted | None, nodes: Mapping[str, Imaging]) -> set[str]:
+    """A place is kept until the image has a verdict, or the node has left the inventory."""
+    running = {name for name, node in nodes.items() if node.current == image}
+    return running | (nodes.keys() & (admitted or Admitted()).nodes)
+
+
+def refusal(name: str, image: str, verdict: Verdict | None, taken: set[str]) -> str | None:
+    """Why the node may not get the image, where `taken` are the image's canaries."""
+    if verdict and not verdict.approved:
+        why = verdict.report.partition("\n")[0].rstrip(".")
+        return f"the image {image[:12]} was rejected ({why}); build a new one, or use --retry-rejected"
+    if verdict or name in taken or len(taken) < CANARIES:
+        return None
+    return (
+        f"the image {image[:12]} is not approved, and only {CANARIES} nodes may try it "
+        f"({', '.join(sorted(taken)[:CANARIES])}); re-image those first, or use `muster rollout`"
+    )
+
+
+def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
+    """Lets nodes have images, first come first served. Returns the reason for each node that is refused."""
+    refused = {}
+    with ledger.transaction():
+        nodes, verdicts = ledger.nodes(), ledger.verdicts()
+        for name, image in images.items():
+            ledger.node(name)
+            if verdict := verdicts.get(image):
+                taken = set()
+            else:
+                taken = canaries(image, ledger.get(Admitted, image), nodes)
+            if reason := refusal(name, image, verdict, taken):
+                refused[name] = reason
+            elif not verdict and nodes[name].current != image:
+                ledger.put(Admitted((ledger.get(Admitted, image) or Admitted()).nodes | {name}), image)
+    return refused
+
+
+def withdraw(ledger: Ledger, name: str, image: str) -> None:
+    """The node never got the image, so another may have its place."""
+    with ledger.transaction():
+        if admitted := ledger.get(Admitted, image):
+            ledger.put(Admitted(admitted.nodes - {name}), image)
+
+
+def pardon(ledger: Ledger, image: str) -> None:
+    """A rejected image starts again as one that is not approved."""
+    with ledger.transaction():
+        if (verdict := ledger.get(Verdict, image)) and not verdict.approved:
+            ledger.remove(Verdict, image)
+            ledger.put(Admitted(), image)
