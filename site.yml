@@ -14,6 +14,7 @@
     - muster_names
     - muster_time
     - muster_ca
+    - muster_ledger
     - role: muster_slurm
       when: muster_plan.slurm_nodes | length > 0
     - role: muster_ssh_key

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from controlplane.model.errors import BadInput
 from controlplane.model.settings import HeadSettings, parse_settings
 
 SSH_KEY = "/var/lib/muster/ssh/key"
@@ -42,6 +43,8 @@ def dispatcher_settings(
     if len(slurm_nodes) == len(compute) and "dispatcher" not in given:
         added["dispatcher"] = turned_on[0]
     if slurm_nodes and not site.slurm_spool:
+        if not site.shared:
+            raise BadInput("Slurm's tasks are staged in a folder that all machines share; set muster_shared")
         added["slurm_spool"] = f"{site.shared[0].rstrip('/')}/muster-slurm"
     if ssh_hosts:
         added["ssh_hosts"] = [*given.get("ssh_hosts", ()), *ssh_hosts]

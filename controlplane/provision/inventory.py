@@ -11,7 +11,8 @@ from ClusterShell.NodeSet import NodeSet
 
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.nodes import NODE_NAME
-from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES, Wrong
+from controlplane.provision.inventory_readers import Wrong
+from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class _Host:
     name: str
     given: Mapping[str, object]
     values: dict[str, Any]  # those that are right, in their plain form
+
+    @property
+    def boot(self) -> str:
+        return str(self.values.get("muster_boot", "adopted"))
 
     @property
     def address(self) -> IPv4Address | IPv6Address | str:
@@ -67,6 +72,7 @@ def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequen
         *_group_mistakes(groups),
         *(Mistake(tuple(named), fault) for fault, named in alike.items()),
         *_slurm_mistakes(members, groups),
+        *_network_mistakes(members, groups),
         *_clashes(members),
         *_disagreements(members),
     ]
@@ -98,10 +104,33 @@ def _slurm_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]])
     ):
         yield Mistake(by_uuid, "Slurm finds GPUs by their device files; list indices in muster_gpus")
     for head in (host for host in hosts if nodes and host.name in groups.get("head", ())):
-        if not (head.given.get("muster_shared") or "slurm_spool" in head.values.get("muster_settings", {})):
+        shares = head.given.get("muster_shared") or all(node.given.get("muster_mounts") for node in nodes)
+        if not (shares or "slurm_spool" in head.values.get("muster_settings", {})):
             yield Mistake(
                 (), "Slurm's tasks are staged in a folder that all machines share; set muster_shared"
             )
+
+
+def _network_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]]) -> Iterator[Mistake]:
+    imaged, without_nanny = [host for host in hosts if host.boot != "adopted"], set(groups.get("ssh", ()))
+    if bare := tuple(host.name for host in imaged if host.name in without_nanny):
+        yield Mistake(bare, "the group ssh is for machines that keep their own system; remove muster_boot")
+    cluster = {key: host.values[key] for host in hosts for key in CLUSTER_WIDE if key in host.values}
+    network, gateway = cluster.get("muster_network"), cluster.get("muster_gateway")
+    if imaged and not any("muster_network" in host.given for host in hosts):
+        yield Mistake((), "imaged machines take their prefix length from muster_network; set it for all")
+    if imaged and network and network.version != 4:
+        yield Mistake((), f"machines boot over IPv4, and {network} is not; give an IPv4 muster_network")
+    if gateway and network and ip_address(gateway) not in network:
+        yield Mistake((), f"muster_gateway {gateway} is outside the network {network}; correct one of them")
+    for head in (host for host in hosts if host.name in groups.get("head", ())):
+        uplink = head.values.get("muster_uplink")
+        if (imaged or uplink) and "muster_interface" not in head.given:
+            yield Mistake((head.name,), "the head serves nodes on one named interface; set muster_interface")
+        if uplink and uplink == head.values.get("muster_interface"):
+            yield Mistake((head.name,), f"{uplink} faces the nodes; name another interface in muster_uplink")
+        if uplink and not imaged and not any("muster_network" in host.given for host in hosts):
+            yield Mistake((head.name,), "muster_uplink passes on one network's traffic; set muster_network")
 
 
 def _read_variables(host: _Host) -> Iterator[str]:
@@ -122,14 +151,18 @@ def _host_faults(host: _Host, is_head: bool) -> Iterator[str]:
     if not re.fullmatch(NODE_NAME, host.name):
         yield "this cannot be a node's name; use up to 63 letters, digits, '.', '-' and '_'"
 
-    boot = host.values.get("muster_boot", "adopted")
-    if boot != "adopted" and is_head:
-        yield f"muster_boot is {boot}, but the head serves the boot; set it for the group compute only"
+    boot = host.boot
+    if boot == "diskless" and is_head:
+        yield "muster_boot is diskless, but the head serves the boot; make it disk or adopted here"
     elif boot != "adopted":
         if "muster_mac" not in host.given:
             yield f"muster_boot is {boot}, which needs muster_mac; add the MAC of the interface that boots"
-        if boot == "disk" and "muster_disk" not in host.given:
+        if boot == "disk" and "muster_disk" not in host.given and not is_head:
             yield "muster_boot is disk, which needs muster_disk; name the disk by its serial or wwn"
+        if boot == "diskless" and host.values.get("muster_persistent"):
+            yield "a diskless node keeps nothing; set muster_persistent only where muster_boot is disk"
+        if not re.fullmatch(r"[A-Za-z0-9]+([.-]+[A-Za-z0-9]+)*", host.name):
+            yield "an imaged machine takes this for its host name; use only letters, digits, '.' and '-'"
 
     address, network = host.address, host.values.get("muster_network")
     if isinstance(address, str):

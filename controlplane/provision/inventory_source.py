@@ -4,13 +4,12 @@ import codecs
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from controlplane.model.errors import BadInput
 from controlplane.provision.bundle import BUNDLE
-from controlplane.provision.inventory import Unreadable, is_checked
 
 # Ansible cannot be imported without a UTF-8 locale, or without a place for files, by default in the home.
 os.environ["LC_ALL"] = "C.UTF-8"
@@ -19,7 +18,7 @@ os.environ.setdefault("ANSIBLE_LOCAL_TEMP", tempfile.gettempdir())
 with warnings.catch_warnings(action="ignore"):  # Ansible imports ciphers that are deprecated
     from ansible import constants
     from ansible.cli import CLI
-    from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+    from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
     from ansible.parsing.dataloader import DataLoader
     from ansible.plugins.loader import init_plugin_loader, inventory_loader
@@ -27,8 +26,9 @@ with warnings.catch_warnings(action="ignore"):  # Ansible imports ciphers that a
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
+    from controlplane.provision.inventory_values import VAULT_REMEDY, is_locked, work_out
+
 _MARK = "\N{BYTE ORDER MARK}"
-_VAULT_REMEDY = "give --vault-password-file or --ask-vault-pass"
 
 
 class Inventory(NamedTuple):
@@ -56,14 +56,15 @@ def load(sources: Sequence[Path], vault_ids: Sequence[str] = ()) -> Inventory:
         manager = VariableManager(loader, inventory)
         HostVars(inventory, manager, loader)  # lets templates use `hostvars`
         hosts = {
-            name: _work_out(manager.get_vars(host=host), loader) for name, host in inventory.hosts.items()
+            name: work_out(Templar(loader, manager.get_vars(host=host)))
+            for name, host in inventory.hosts.items()
         }
     except AnsibleError as error:
         # Ansible names the file that it gave up on last.
         for file in _files(sources):
             if str(error).rstrip(".").endswith(str(file)):
                 _refuse_byte_order_mark(file)
-        remedy = _VAULT_REMEDY if _is_locked(error) else "correct what Ansible reports"
+        remedy = VAULT_REMEDY if is_locked(error) else "correct what Ansible reports"
         raise BadInput(f"{named}: Ansible cannot read this inventory: {_reason(error)}; {remedy}") from None
     # In INI the mark becomes part of the first host's name, and the host that was meant loses that line.
     for name, host in inventory.hosts.items():
@@ -93,24 +94,6 @@ def _refuse_byte_order_mark(file: Path) -> None:
             f"{file}:1: it starts with a byte order mark, which Ansible takes for text in an INI file; "
             "save it as UTF-8 without a BOM"
         )
-
-
-def _work_out(variables: Mapping[str, Any], loader: Any) -> dict[str, object]:
-    templar = Templar(loader, variables)
-    values: dict[str, object] = {}
-    for name in filter(is_checked, variables):
-        try:
-            values[name] = templar.resolve_variable_expression(name) if name.isidentifier() else None
-        except AnsibleError as error:
-            remedy = _VAULT_REMEDY if _is_locked(error) else "correct the template"
-            if isinstance(error, AnsibleUndefinedVariable):
-                remedy = "define it in the inventory, which is checked before any fact is gathered"
-            values[name] = Unreadable(f"{error.message.rstrip('.')}; {remedy}")
-    return values
-
-
-def _is_locked(error: Exception) -> bool:
-    return "decrypt" in str(error).lower()
 
 
 def _reason(error: Any) -> str:

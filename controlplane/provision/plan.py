@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 from typing import Any, TypedDict
 
+import msgspec
+
 from controlplane.model.errors import BadInput
 from controlplane.model.settings import HeadSettings, parse_settings
+from controlplane.provision import descriptions
 from controlplane.provision.dispatchers import SSH_KEY, SlurmNode, dispatcher_settings, slurm_node, ssh_host
 from controlplane.provision.files import value_digest
 from controlplane.provision.inventory import members_of
@@ -20,12 +23,20 @@ NANNY_VARIABLES = {
     "port": "muster_nanny_port",
     **{key: f"muster_{key}" for key in ("slots", "gpus", "labels", "comment", "hours")},
 }
+_READ = VARIABLES.keys() - {"muster_bmc"}  # the plan is logged, so no secret may enter it
 
 
 class Plan(TypedDict):
     head: str
     head_address: str
     addresses: dict[str, str]
+    interface: str | None  # the head's, towards the nodes
+    uplink: str | None
+    dhcp: str
+    cluster: dict[str, Any]  # a Cluster
+    machines: dict[str, dict[str, Any]]  # a Machine for the head and for each compute node
+    imaged: list[str]  # the nodes that boot an image; never the head
+    node_roles: dict[str, list[str]]
     head_settings: dict[str, Any]
     nanny_settings: dict[str, dict[str, Any]]
     slurm_nodes: list[SlurmNode]
@@ -37,12 +48,15 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
     (head,) = groups["head"]
     given = {name: hosts[name] for name in members_of(groups)}
     values = {
-        name: {key: VARIABLES[key](value) for key, value in variables.items() if key in VARIABLES}
+        name: {key: VARIABLES[key](value) for key, value in variables.items() if key in _READ}
         for name, variables in given.items()
     }
     addresses = {name: _address(name, variables) for name, variables in given.items()}
     cluster = {key: host[key] for host in values.values() for key in CLUSTER_WIDE if key in host}
     head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
+    mounts = descriptions.mounts(values, head, addresses[head])
+    if shared := descriptions.shared_paths(mounts, head, addresses[head], groups.get("compute", ())):
+        head_settings["shared"] = list(dict.fromkeys([*head_settings.get("shared", ()), *shared]))
     slurm_nodes = [slurm_node(name, addresses[name], values[name]) for name in groups.get("slurm", ())]
     ssh_hosts = [ssh_host(name, addresses[name], values[name]) for name in groups.get("ssh", ())]
     head_settings |= dispatcher_settings(head_settings, groups.get("compute", ()), slurm_nodes, ssh_hosts)
@@ -51,17 +65,33 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
         name: to_head | {"host": addresses[name]} | _nanny_settings(values[name], given[name])
         for name in groups.get("compute", ())
     }
-    users = {name: host.get("muster_users") for name, host in values.items()}
+    common = descriptions.cluster(head, addresses, values[head] | cluster)
+    machines = {
+        name: descriptions.machine(name, values[name], common, mounts[name], nanny_settings.get(name))
+        for name in (head, *nanny_settings)
+    }
+    node_roles = {name: roles for name in machines if (roles := values[name].get("muster_node_roles"))}
     return Plan(
         head=head,
         head_address=addresses[head],
         addresses=addresses,
+        interface=values[head].get("muster_interface"),
+        uplink=values[head].get("muster_uplink"),
+        dhcp=cluster.get("muster_dhcp", "server"),
+        cluster=_as_json(common),
+        machines=_as_json(machines),
+        imaged=[name for name, machine in machines.items() if machine.boot != "adopted" and name != head],
+        node_roles=node_roles,
         head_settings=head_settings,
         nanny_settings=nanny_settings,
         slurm_nodes=slurm_nodes,
         makes_ssh_key=head_settings.get("ssh_key") == SSH_KEY,
-        digest=value_digest([head_settings, nanny_settings, slurm_nodes, users]),
+        digest=value_digest([head_settings, slurm_nodes, common, machines, node_roles]),
     )
+
+
+def _as_json(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def _head_settings(values: Variables) -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """Checks the whole inventory as `muster inventory check` does, and returns the plan that follows from it."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from controlplane.model.errors import MusterError
 from controlplane.model.units import counted
-from controlplane.provision.inventory import Unreadable, check, is_checked, members_of
-from controlplane.provision.inventory_variables import plain
+from controlplane.provision.inventory import check, members_of
+from controlplane.provision.inventory_readers import plain
+from controlplane.provision.inventory_values import work_out
 from controlplane.provision.plan import make_plan
 
 NO_MACHINES = (
@@ -27,7 +26,12 @@ class ActionModule(ActionBase):
         if not groups["all"]:
             return {"failed": True, "msg": NO_MACHINES}
         members = members_of(groups)
-        hosts = {name: self._work_out(task_vars["hostvars"].raw_get(name)) for name in members}
+        hosts = {
+            name: work_out(
+                self._templar.copy_with_new_env(available_variables=task_vars["hostvars"].raw_get(name))
+            )
+            for name in members
+        }
         if mistakes := check(hosts, groups):
             lines = [f"The inventory has {counted(len(mistakes), 'mistake')}:", *map(str, mistakes)]
             return {"failed": True, "msg": "\n".join(lines)}
@@ -35,13 +39,3 @@ class ActionModule(ActionBase):
             return {"changed": False, **make_plan(hosts, groups)}
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
-
-    def _work_out(self, variables: Mapping[str, Any]) -> dict[str, object]:
-        templar = self._templar.copy_with_new_env(available_variables=variables)
-        values = {}
-        for name in filter(is_checked, variables):
-            try:
-                values[name] = plain(templar.template(variables[name]))
-            except AnsibleError as error:
-                values[name] = Unreadable(f"{error.message.rstrip('.')}; correct the template")
-        return values

@@ -48,11 +48,22 @@ RIGHT = {
     "muster_comment": "By the window <room 12>",
     "muster_hours": "Mon-Fri 19:00-07:00, Sat-Sun",
     "muster_nanny_port": 7622,
+    "muster_uplink": "eth0",
+    "muster_gateway": "192.0.2.254",
+    "muster_dhcp": "proxy",
+    "muster_root_keys": [KEY],
+    "muster_persistent": ["/data/"],
+    "muster_scratch": "2G",
+    "muster_kernel_options": "console=ttyS0,115200 nomodeset",
+    "muster_trial_time": "10m",
+    "muster_bmc": {"protocol": "IPMI", "address": "bmc1.example", "user": "root", "password": "sesame"},
+    "muster_mounts": [{"path": "/home", "source": "n0:/home", "options": ["vers=4.2", "nosuid"]}],
+    "muster_node_roles": ["site_sssd"],
 }
 
 
 def mistakes(everyone=None, groups=GROUPS, **own):
-    common = {"muster_network": "192.0.2.0/24", **(everyone or {})}
+    common = {"muster_network": "192.0.2.0/24", "muster_interface": "eth1", **(everyone or {})}
     hosts = {
         f"n{n}": {"ansible_host": f"192.0.2.{n + 1}", **common, **own.get(f"n{n}", {})} for n in range(4)
     }

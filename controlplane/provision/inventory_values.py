@@ -1,0 +1,47 @@
+"""Works out one host's variables: their templates, and what is in the vault."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible._internal._datatag._tags import Origin, VaultedValue
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+from ansible.parsing.vault import is_encrypted_file
+from ansible.template import Templar, is_trusted_as_template
+
+from controlplane.provision.inventory import Unreadable, is_checked
+from controlplane.provision.inventory_readers import plain
+
+VAULT_REMEDY = "give --vault-password-file or --ask-vault-pass"
+
+
+def work_out(templar: Templar) -> dict[str, object]:
+    return {name: _value(name, templar) for name in filter(is_checked, templar.available_variables)}
+
+
+def is_locked(error: Exception) -> bool:
+    return "decrypt" in str(error).lower()
+
+
+def _value(name: str, templar: Templar) -> object:
+    try:
+        value = templar.resolve_variable_expression(name) if name.isidentifier() else None
+    except AnsibleError as error:
+        remedy = VAULT_REMEDY if is_locked(error) else "correct the template"
+        if isinstance(error, AnsibleUndefinedVariable):
+            remedy = "define it in the inventory, which is checked before any fact is gathered"
+        elif name == "muster_bmc":  # Ansible's message may quote the password
+            return Unreadable(f"it cannot be worked out; {remedy}")
+        return Unreadable(f"{error.message.rstrip('.')}; {remedy}")
+    if name == "muster_bmc" and isinstance(value, Mapping) and _is_in_plain_text(value.get("password")):
+        return Unreadable("its password is in plain text; encrypt it with `ansible-vault encrypt_string`")
+    return plain(value)
+
+
+def _is_in_plain_text(value: Any) -> bool:
+    """Ansible trusts the text that it read from the inventory's files, and not what a lookup returns."""
+    origin = Origin.get_tag(value)
+    if not (is_trusted_as_template(value) and origin and origin.path) or VaultedValue.is_tagged_on(value):
+        return False
+    with Path(origin.path).open("rb") as file:
+        return not is_encrypted_file(file)
