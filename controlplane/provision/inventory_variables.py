@@ -10,6 +10,7 @@ from controlplane.model.nodes import LABEL_NAME
 from controlplane.model.settings import HeadSettings, NannySettings, parse_settings
 from controlplane.model.units import parse_duration, parse_size
 from controlplane.provision import inventory_machines as machines
+from controlplane.provision.head_items import read_items
 from controlplane.provision.inventory_bmc import bmc
 from controlplane.provision.inventory_readers import (
     Reader,
@@ -151,6 +152,12 @@ def _hours(value: object) -> str:
     return hours
 
 
+def _backup_interval(value: object) -> float:
+    if (seconds := parse_duration(str(value))) < 60:
+        raise Wrong(f"{value} is too often; give 1m or more")
+    return seconds
+
+
 VARIABLES: dict[str, Reader] = {
     "muster_cluster": plain_name,
     "muster_network": network,
@@ -167,6 +174,10 @@ VARIABLES: dict[str, Reader] = {
     "muster_head_packages": list_of(
         matching(r"[^-\n].*", "a Python package", "give NAME==VERSION or ./FOLDER")
     ),
+    "muster_head_items": read_items,
+    "muster_backup_to": path,
+    "muster_backup_every": _backup_interval,
+    "muster_backup_keep": whole(1, 10_000),
     "muster_time_servers": list_of(host),
     "muster_smoke_jobs": text,
     "muster_smoke_timeout": lambda value: parse_duration(str(value)),

@@ -1,0 +1,1 @@
+"""Copies of what the head cannot regenerate, and putting one back."""
