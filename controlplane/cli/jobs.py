@@ -140,10 +140,10 @@ def _summary(job: JobView) -> list[str]:
         ("finished", clock(job.finished_at)),
     ]
     for step in job.steps or ():
-        facts += [
-            (f"step {step.name}", shlex.join(step.command) or "a script"),
-            ("  results", step.results or ""),
-        ]
+        is_script = step.command[1:2] == ("-c",) and len(step.command) == 3 and "\n" in step.command[2]
+        first, *rest = step.command[2].splitlines() if is_script else [shlex.join(step.command) or "a script"]
+        facts += [(f"step {step.name}", first), *(("", line) for line in rest)]
+        facts.append(("  results", step.results or ""))
     return [
         f"Job {job.id}, {job.name}, of {job.owner}",
         *(f"  {label:<13} {text}" for label, text in facts if text),
