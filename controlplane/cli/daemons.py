@@ -1,4 +1,4 @@
-"""The two daemons."""
+"""What systemd runs."""
 
 from pathlib import Path
 
@@ -27,3 +27,27 @@ def nanny(config: Path) -> None:
     from controlplane.system.daemon import run
 
     run(serve(read_settings(NannySettings, config)))
+
+
+@click.command()
+@click.option("--host", required=True, help="The head's address on the cluster's network.")
+@click.option("--dhcp", type=click.Choice(["server", "proxy"]), default="server", show_default=True)
+def boot_service(host: str, dhcp: str) -> None:
+    """Run the head's boot service: boot scripts, images and enrolment."""
+    from controlplane.boot.office import BootSettings
+    from controlplane.boot.service import serve
+    from controlplane.system.daemon import run
+
+    run(serve(BootSettings(host=host, proxy_dhcp=dhcp == "proxy")))
+
+
+@click.command()
+def renew() -> None:
+    """Renew this machine's certificates if they are due. A timer does so daily."""
+    from controlplane.boot import renewal
+
+    services = renewal.renew(Path("/var/lib/muster"))
+    renewal.reread(services)
+    click.echo(
+        f"Renewed the certificates of {', '.join(services)}." if services else "No certificate is due."
+    )

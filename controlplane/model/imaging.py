@@ -13,6 +13,7 @@ class Arming(Struct, kw_only=True):
     wipe_disk: bool = False  # even if it holds something that is not Muster's
     wipe_state: bool = False  # even if it is Muster's own
     attempts: int = 0
+    enrolled: str = ""  # the public keys that have used this attempt's one enrolment
 
 
 class Trial(Struct, kw_only=True):
@@ -21,6 +22,7 @@ class Trial(Struct, kw_only=True):
     image: str
     deadline: float
     booted: bool = False  # it has had its one boot, and the next is of the current image
+    abandoned: bool = False  # the node has gone back, or has been told to
 
 
 class Phase(Struct, frozen=True):

@@ -1,12 +1,13 @@
-"""What the head's two HTTP services have in common."""
+"""What the head's HTTP services have in common."""
 
+import ssl
 from collections.abc import Mapping
 
 import msgspec
 from aiohttp import ClientPayloadError, web
 from aiohttp.typedefs import Handler
 
-from controlplane.model.errors import MusterError
+from controlplane.model.errors import Forbidden, MusterError
 from controlplane.system.streams import Pieces
 
 
@@ -20,6 +21,14 @@ async def errors_as_text(request: web.Request, handler: Handler) -> web.StreamRe
         return web.Response(status=400, text=f"the request is malformed: {error}")
     except (ConnectionError, ClientPayloadError):
         return web.Response(status=503, text="the connection broke")
+
+
+def certified_peer(request: web.Request) -> tuple[str, str]:
+    """The caller's name and certificate. TLS has checked that the cluster's CA gave them to it."""
+    if not (certificate := request.get_extra_info("peercert")):
+        raise Forbidden("the connection has no certificate")
+    name = dict(field for fields in certificate["subject"] for field in fields)["commonName"]
+    return name, ssl.DER_cert_to_PEM_cert(request.get_extra_info("ssl_object").getpeercert(binary_form=True))
 
 
 async def stream(

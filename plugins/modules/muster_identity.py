@@ -6,51 +6,42 @@ from ansible.module_utils.muster import run_with_muster
 
 DOCUMENTATION = """
 module: muster_identity
-short_description: Keep a node's key and certificate
+short_description: Make a node's keys, or install their certificates
 description:
-  - If the node lacks a current certificate and none is given, it returns public_key, for the CA to sign.
-  - The private key is made on the node, and stays there.
+  - Without install, it makes the keys that are missing and returns their public half as identity.
+  - The private keys are made on the node, and stay there.
 author: Muster
 options:
-  path:
-    description: The identity's folder.
-    type: path
+  imaged:
+    description: Whether the machine's SSH host key is Muster's to keep.
+    type: bool
     required: true
-  name:
-    description: The node's name.
-    type: str
-    required: true
-  authority:
-    description: The CA's certificate.
-    type: str
-    required: true
-  certificate:
-    description: A certificate to install.
-    type: str
+  install:
+    description: The identity as muster_ca has certified it.
+    type: dict
 """
+
+STATE = Path("/var/lib/muster")
 
 
 def act(module: AnsibleModule) -> dict[str, Any]:
-    from controlplane.system import ca
+    import msgspec
 
-    folder, authority = Path(module.params["path"]), module.params["authority"]
-    if module.check_mode and not authority:  # the CA itself is yet to be made
-        return {"changed": True}
-    if ca.is_current(folder, authority, module.params["name"]):
-        return {"changed": False}
+    from controlplane.machine import identity
+    from controlplane.model.enrolment import Identity
+
     if module.check_mode:
         return {"changed": True}
-    if module.params["certificate"]:
-        ca.install(folder, module.params["certificate"], authority)
-        return {"changed": True}
-    return {"changed": True, "public_key": ca.ensure_key(folder)}
+    if not module.params["install"]:
+        return {
+            "changed": True,
+            "identity": msgspec.to_builtins(identity.with_keys(STATE, module.params["imaged"])),
+        }
+    changed = identity.install(STATE, Identity(**module.params["install"]))
+    if changed and module.params["imaged"]:
+        module.run_command(["systemctl", "try-reload-or-restart", "ssh"], check_rc=True)
+    return {"changed": changed}
 
 
 if __name__ == "__main__":
-    run_with_muster(
-        act,
-        path={"type": "path", "required": True},
-        name={"type": "str", "required": True},
-        authority={"type": "str", "required": True},
-        certificate={"type": "str"},
-    )
+    run_with_muster(act, imaged={"type": "bool", "required": True}, install={"type": "dict"})

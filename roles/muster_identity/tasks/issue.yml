@@ -1,14 +1,20 @@
-- name: Have the CA sign the node's public key
+- name: Make the node's keys
+  muster_identity:
+    imaged: "{{ muster_identity_imaged }}"
+  register: muster_identity_request
+
+- name: Have the CA certify them
   muster_ca:
-    path: /var/lib/muster/ca
-    sign: "{{ {inventory_hostname: muster_identity_request.public_key} }}"
+    name: "{{ inventory_hostname }}"
+    address: "{{ muster_identity_address }}"
+    certify: "{{ muster_identity_request.identity }}"
   delegate_to: "{{ muster_identity_head }}"
   throttle: 8  # sshd allows ten sessions on a connection
-  register: muster_identity_signed
+  register: muster_identity_certified
+  when: not ansible_check_mode
 
-- name: Install the certificate
+- name: Install the certificates
   muster_identity:
-    path: /var/lib/muster/identity/node
-    name: "{{ inventory_hostname }}"
-    authority: "{{ muster_identity_signed.authority }}"
-    certificate: "{{ muster_identity_signed.certificates[inventory_hostname] }}"
+    imaged: "{{ muster_identity_imaged }}"
+    install: "{{ muster_identity_certified.identity }}"
+  when: not ansible_check_mode

@@ -1,17 +1,21 @@
-- name: Fetch the CA's certificate  # noqa: run-once[task]
+- name: Ask the CA what it has certified  # noqa: run-once[task]
   muster_ca:
-    path: /var/lib/muster/ca
   delegate_to: "{{ muster_identity_head }}"
   run_once: true
-  register: muster_identity_authority
+  register: muster_identity_ca
 
-- name: Check the node's identity
-  muster_identity:
-    path: /var/lib/muster/identity/node
-    name: "{{ inventory_hostname }}"
-    authority: "{{ muster_identity_authority.authority | default('') }}"
-  register: muster_identity_request
+# With no Python, so that a node with nothing due costs one short command.
+- name: Read the node's certificates
+  ansible.builtin.raw: >-
+    cd /var/lib/muster && test -s identity/node/key.pem &&
+    grep -Hs '' identity/node/ca.pem identity/node/cert.pem identity/known_hosts
+    identity/ssh/ssh_host_ed25519_key.pub identity/ssh/ssh_host_ed25519_key-cert.pub || true
+  register: muster_identity_files
+  changed_when: false
+  check_mode: false
 
-- name: Issue a certificate
+- name: Issue certificates
   ansible.builtin.include_tasks: issue.yml
-  when: muster_identity_request.public_key is defined
+  when: >-
+    not muster_identity_files.stdout | muster_is_current_identity(
+    muster_identity_ca, inventory_hostname, muster_identity_address, muster_identity_imaged)
