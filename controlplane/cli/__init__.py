@@ -21,6 +21,7 @@ MODULES = {
     "init": ["init"],
     "inventory": ["inventory"],
     "image": ["image"],
+    "exec": ["exec"],
     "lab": ["lab"],
 }
 COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}

@@ -4,7 +4,7 @@ import codecs
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,13 +21,14 @@ with warnings.catch_warnings(action="ignore"):  # Ansible imports ciphers that a
     from ansible.errors import AnsibleError
     from ansible.inventory.manager import InventoryManager
     from ansible.parsing.dataloader import DataLoader
-    from ansible.plugins.loader import init_plugin_loader, inventory_loader
+    from ansible.plugins.loader import connection_loader, init_plugin_loader, inventory_loader
     from ansible.template import Templar
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
     from controlplane.provision.inventory_values import VAULT_REMEDY, is_locked, work_out
 
+__all__ = ["Inventory", "default_sources", "load", "ssh_settings", "work_out"]
 _MARK = "\N{BYTE ORDER MARK}"
 
 
@@ -36,7 +37,21 @@ class Inventory(NamedTuple):
     groups: dict[str, list[str]]
 
 
-def load(sources: Sequence[Path], vault_ids: Sequence[str] = ()) -> Inventory:
+def default_sources() -> list[Path]:
+    return [Path(source) for source in constants.DEFAULT_HOST_LIST]
+
+
+def ssh_settings(variables: Mapping[str, object]) -> dict[str, object]:
+    """What Ansible's ssh connection makes of a host's variables, ansible.cfg and the environment."""
+    connection_loader.get("ssh", class_only=True)
+    return dict(constants.config.get_plugin_options("connection", "ssh", variables=variables))
+
+
+def load(
+    sources: Sequence[Path],
+    vault_ids: Sequence[str] = (),
+    read: Callable[[Templar], dict[str, object]] = work_out,
+) -> Inventory:
     """Ansible keeps its plugins and vault secrets in globals, so a process can call this once."""
     named = ", ".join(map(str, sources))
     for source in sources:
@@ -56,8 +71,7 @@ def load(sources: Sequence[Path], vault_ids: Sequence[str] = ()) -> Inventory:
         manager = VariableManager(loader, inventory)
         HostVars(inventory, manager, loader)  # lets templates use `hostvars`
         hosts = {
-            name: work_out(Templar(loader, manager.get_vars(host=host)))
-            for name, host in inventory.hosts.items()
+            name: read(Templar(loader, manager.get_vars(host=host))) for name, host in inventory.hosts.items()
         }
     except AnsibleError as error:
         # Ansible names the file that it gave up on last.

@@ -1,6 +1,6 @@
 """Works out one host's variables: their templates, and what is in the vault."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from controlplane.provision.inventory_readers import plain
 VAULT_REMEDY = "give --vault-password-file or --ask-vault-pass"
 
 
-def work_out(templar: Templar) -> dict[str, object]:
-    return {name: _value(name, templar) for name in filter(is_checked, templar.available_variables)}
+def work_out(templar: Templar, wanted: Callable[[str], bool] = is_checked) -> dict[str, object]:
+    return {name: _value(name, templar) for name in filter(wanted, templar.available_variables)}
 
 
 def is_locked(error: Exception) -> bool:
