@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 
 import paramiko
 from msgspec import Struct
-from paramiko.common import cMSG_CHANNEL_REQUEST
 
 from controlplane.model.errors import MusterError
 from controlplane.model.units import format_duration, format_size
@@ -24,6 +23,12 @@ PIECE = 2**16
 GRACE = 2.0  # between SIGTERM and SIGKILL
 GLANCE = 0.1  # how often a wait looks at the clock and for a Ctrl-C
 NO_STATUS = -1
+# Hanging up leaves a command running, and older sshds signal none of root's. So beside the command runs a
+# loop that reads the names of signals from the connection, and sends them to their process group.
+WITH_SIGNALS = (
+    'exec 3<&0 </dev/null; ( (trap "" TERM; while read -r name <&3; do kill -s "$name" 0; done) & ) '
+    '>/dev/null 2>&1; exec "$@" 3<&-'
+)
 
 
 class Answer(Struct, frozen=True):
@@ -102,13 +107,13 @@ class Fanout:
         deadline = time.monotonic() + (self.timeout or math.inf)
         error = None
         # sshd hands one string to the login shell, which must find the same words in it.
-        channel.exec_command(f"exec {shlex.join(self.command)}")
-        channel.shutdown_write()
+        channel.exec_command(shlex.join(["exec", "sh", "-c", WITH_SIGNALS, "sh", *self.command]))
         if not _read(channel, streams, deadline, self._interrupted.is_set):
             error = f"timed out after {format_duration(self.timeout)}"
             error = "interrupted" if self._interrupted.is_set() else error
             for name in ("TERM", "KILL"):
-                _signal(channel, name)
+                with suppress(*BROKEN):
+                    channel.sendall(f"{name}\n".encode())
                 if _read(channel, streams, time.monotonic() + GRACE, lambda: False):
                     break
         elif channel.exit_status == NO_STATUS:
@@ -142,15 +147,3 @@ def _read(
         elif channel.status_event.wait(GLANCE):
             return True
     return False
-
-
-def _signal(channel: paramiko.Channel, name: str) -> None:
-    """Hanging up would leave the command running. Paramiko has no call for this (RFC 4254, 6.9)."""
-    request = paramiko.Message()
-    request.add_byte(cMSG_CHANNEL_REQUEST)
-    request.add_int(channel.remote_chanid)
-    request.add_string("signal")
-    request.add_boolean(False)
-    request.add_string(name)
-    with suppress(*BROKEN):
-        channel.get_transport()._send_user_message(request)  # type: ignore[attr-defined]

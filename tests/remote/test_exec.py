@@ -92,8 +92,12 @@ def test_arguments_arrive_as_they_were_typed(config):
 
 def test_the_exit_status_and_both_streams_are_reported_and_input_is_empty(config):
     assert answer("sh", "-c", "cat; echo out; echo error >&2; exit 3", status=1) == {
-        "node": "n1", "exit_code": 3, "error": None,
-        "stdout": "out\n", "stderr": "error\n", "truncated": False,
+        "node": "n1",
+        "exit_code": 3,
+        "error": None,
+        "stdout": "out\n",
+        "stderr": "error\n",
+        "truncated": False,
     }
     assert "killed" in answer("sh", "-c", "kill -9 $$", status=1)["error"]
 
