@@ -1,7 +1,7 @@
 """Smoke jobs: ordinary job files, packed on the controller for their way to the head."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,9 +16,14 @@ class Packed(TypedDict):
     executable: bool
 
 
-def pack_jobs(folder: Path) -> dict[str, Packed]:
+def pack_jobs(folders: Iterable[str]) -> dict[str, Packed]:
+    """A file in a later folder replaces that of the same name in an earlier."""
+    return {name: file for folder in folders for name, file in _pack(Path(folder)).items()}
+
+
+def _pack(folder: Path) -> dict[str, Packed]:
     if not any(folder.glob("*.yml")):
-        raise BadInput(f"{folder.absolute()} has no *.yml job; correct muster_smoke_jobs")
+        raise BadInput(f"{folder.absolute()} has no *.yml job; correct muster_smoke_jobs or muster_smoke_suite")
     files = files_under(folder)
     if sum(path.stat().st_size for path in files) > LARGEST:
         raise BadInput(

@@ -1,13 +1,16 @@
 """Who may get which image. Every playbook that puts an image on a node asks here first."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controlplane.boot.ledger import Ledger
 from controlplane.model.imaging import Imaging, Verdict
 
 CANARIES = 2
+REPORT_LINES = 100
 
 
 class Admitted(Struct, frozen=True):
@@ -63,6 +66,41 @@ def withdraw(ledger: Ledger, name: str, image: str) -> None:
 def pardon(ledger: Ledger, image: str) -> None:
     """A rejected image starts again as one that is not approved."""
     with ledger.transaction():
-        if (verdict := ledger.get(Verdict, image)) and not verdict.approved:
+        if is_rejected(ledger.get(Verdict, image)):
             ledger.remove(Verdict, image)
             ledger.put(Admitted(), image)
+
+
+def approve(ledger: Ledger, passed: Verdict) -> None:
+    """What passed on other kinds of hardware stays on record. A rejection is never overturned here."""
+    with ledger.transaction():
+        if earlier := ledger.get(Verdict, passed.image):
+            if not earlier.approved:
+                return
+            lines = [*earlier.report.splitlines(), *passed.report.splitlines()]
+            passed = replace(
+                passed,
+                report="\n".join(list(dict.fromkeys(lines))[-REPORT_LINES:]),
+                speeds=earlier.speeds | passed.speeds,
+                kinds=earlier.kinds + passed.kinds,
+                paired=earlier.paired or passed.paired,
+            )
+        ledger.put(replace(passed, kinds=tuple(sorted(set(passed.kinds)))), passed.image)
+
+
+def approve_inherited(ledger: Ledger, image: str, name: str, report: str) -> None:
+    """For an image that machines ran before the gate knew of it, once a smoke job has passed there."""
+    with ledger.transaction():
+        if not (ledger.get(Verdict, image) or ledger.get(Admitted, image)):
+            ledger.put(Verdict(image=image, name=name, approved=True, at=time.time(), report=report), image)
+
+
+def reject(ledger: Ledger, image: str, name: str, why: str) -> None:
+    """The first reason stands."""
+    with ledger.transaction():
+        if not is_rejected(ledger.get(Verdict, image)):
+            ledger.put(Verdict(image=image, name=name, approved=False, at=time.time(), report=why), image)
+
+
+def is_rejected(verdict: Verdict | None) -> bool:
+    return bool(verdict and not verdict.approved)

@@ -1,5 +1,5 @@
 import pwd
-import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ short_description: Run each smoke job on each node, through the scheduler, as th
 description:
   - It runs on the head. A job that fails or does not run is a failure, with one exception.
   - If these jobs have passed before with this Muster and this subject, a node that is not free is excused.
+  - A pass approves the image that the node runs, if it ran that before the gate knew of it.
 author: Muster
 options:
   nodes:
@@ -37,19 +38,18 @@ LAST_PASS = Path("/var/lib/muster/smoke-passed")
 
 
 def act(module: AnsibleModule) -> dict[str, Any]:
+    from controlplane.boot.images import stored_images
+    from controlplane.boot.ledger import Ledger
+    from controlplane.client import Client
     from controlplane.provision.files import value_digest
-    from controlplane.provision.smoke import run_smoke
-    from controlplane.provision.smoke_files import unpack_jobs
+    from controlplane.provision.smoke import SmokeJobs, run_smoke
+    from controlplane.rollout.gate import approve_inherited
 
     nodes, files, timeout = (module.params[key] for key in ("nodes", "files", "timeout"))
     digest = value_digest([RUNTIME_RECORD.read_text(), module.params["subject"], files])
     proven = LAST_PASS.exists() and LAST_PASS.read_text() == digest
-    with (
-        acting_as(pwd.getpwnam("nobody")),
-        tempfile.TemporaryDirectory(prefix="muster-smoke-", dir="/var/tmp") as folder,
-    ):
-        unpack_jobs(files, Path(folder))
-        outcome = run_smoke(Path(folder), nodes, timeout, excuse_waiting=proven)
+    smoke = SmokeJobs(Client(), timeout, partial(acting_as, pwd.getpwnam("nobody")))
+    outcome = run_smoke(smoke, files, nodes, excuse_waiting=proven)
     if outcome.failures:
         if proven:
             LAST_PASS.unlink()
@@ -57,6 +57,11 @@ def act(module: AnsibleModule) -> dict[str, Any]:
             "\n\n".join([*outcome.failures, "The run ends here, so the other nodes are untouched."])
         )
     LAST_PASS.write_text(digest)
+    names = {image.id: image.name for image in stored_images()}
+    for node in smoke.client.nodes():
+        if node.name in outcome.proven and node.image in names:
+            report = f"It was in use already, and the smoke job of site.yml passed on {node.name}."
+            approve_inherited(Ledger(), node.image, names[node.image], report)
     for line in outcome.excused:
         module.warn(f"{line} It has passed before, and nothing has changed since.")
     return {"passed": outcome.passed}

@@ -1,0 +1,21 @@
+"""Nodes' phases, in the form in which a module hands them to the command that shows them."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from controlplane.boot.ledger import Ledger
+
+
+class PhaseLog:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._since = ledger, time.time()
+
+    def news(self, nodes: Iterable[str]) -> list[dict[str, Any]]:
+        """What has been noted since this was made."""
+        return [
+            {"node": name, "at": phase.at, "name": phase.name, "detail": phase.detail}
+            for name in nodes
+            for phase in self._ledger.node(name).phases
+            if phase.at >= self._since
+        ]
