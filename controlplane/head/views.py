@@ -52,7 +52,7 @@ def job_in_full(store: Store, job: JobRecord, private: bool, limit: int) -> JobV
 
 
 def node_view(head: Head, node: Node, info: bool) -> NodeView:
-    obstacle = head.roster.obstacle(node, head.now().wall)
+    obstacle = head.roster.obstacle(node, now := head.now().wall)
     busy = head.scheduler.floor.used[node.name].slots
     return NodeView(
         name=node.name,
@@ -72,6 +72,7 @@ def node_view(head: Head, node: Node, info: bool) -> NodeView:
         labels=node.profile.labels,
         comment=node.profile.comment,
         hours=node.profile.hours,
+        in_hours=head.roster.window(node, now)[0] <= now,
         seen_at=node.seen_at,
         facts=node.profile.facts if info else UNSET,
     )

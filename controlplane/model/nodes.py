@@ -23,6 +23,7 @@ class Facts(Struct, frozen=True):
     memory: int
     gpus: int
     image: str | None
+    cpu: str = ""  # its model, where the kernel names one
 
 
 class Profile(Struct, frozen=True):

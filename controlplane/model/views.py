@@ -88,6 +88,7 @@ class NodeView(Struct, kw_only=True):
     labels: dict[str, str]
     comment: str
     hours: str
+    in_hours: bool = True
     seen_at: float
     facts: Facts | UnsetType = UNSET
 

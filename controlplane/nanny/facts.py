@@ -1,6 +1,7 @@
 """What a nanny learns about its host."""
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,6 +15,7 @@ NVIDIA = Path("/proc/driver/nvidia/gpus")
 
 def gather(gpus: int) -> Facts:
     system, speed = os.uname(), psutil.cpu_freq()
+    model = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return Facts(
         sysname=system.sysname,
         release=system.release,
@@ -24,6 +26,7 @@ def gather(gpus: int) -> Facts:
         memory=psutil.virtual_memory().total,
         gpus=gpus,
         image=IMAGE_STAMP.read_text().strip() if IMAGE_STAMP.exists() else None,
+        cpu=" ".join(model[1].split()) if model else "",
     )
 
 

@@ -34,6 +34,7 @@ from controlplane.provision.inventory_readers import (
     text,
     whole,
 )
+from controlplane.provision.inventory_rollout import ROLLOUT
 from controlplane.roster.criteria import BUILT_IN_KEYS
 from controlplane.roster.hours import parse_hours
 
@@ -202,6 +203,7 @@ VARIABLES: dict[str, Reader] = {
     "muster_hours": _hours,
     "muster_nanny_port": whole(0, 65535),
     "muster_node_settings": _node_settings,
+    **ROLLOUT,
 }
 
 # These describe the cluster, not a host, so hosts that set them must agree.

@@ -23,7 +23,9 @@ def pack_jobs(folders: Iterable[str]) -> dict[str, Packed]:
 
 def _pack(folder: Path) -> dict[str, Packed]:
     if not any(folder.glob("*.yml")):
-        raise BadInput(f"{folder.absolute()} has no *.yml job; correct muster_smoke_jobs or muster_smoke_suite")
+        raise BadInput(
+            f"{folder.absolute()} has no *.yml job; correct muster_smoke_jobs or muster_smoke_suite"
+        )
     files = files_under(folder)
     if sum(path.stat().st_size for path in files) > LARGEST:
         raise BadInput(

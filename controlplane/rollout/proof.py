@@ -50,7 +50,9 @@ class Proof:
                     if declared(job, SPEED) and _width(job) == 1 and self._applies(job, image, [name]):
                         self.ledger.note(name, "smoke", f"measuring {file} on the old image")
                         number = self._submit(job, image, [name])
-                        if not self.smoke.trouble(number, time.monotonic()) and (speed := self._speed(number)):
+                        if not self.smoke.trouble(number, time.monotonic()) and (
+                            speed := self._speed(number)
+                        ):
                             speeds[file] = speed
                 self.ledger.put(Baseline(image, speeds), name)
 
@@ -69,7 +71,9 @@ class Proof:
             self._try_fully(image, [name for name in canaries if images.get(name) == image], suite)
         self._try_quickly({name: images[name] for name in images if name not in canaries}, quick, excused)
         for name in images:
-            self.ledger.note(name, "failed" if name in self.failures else "passed", self.failures.get(name, ""))
+            self.ledger.note(
+                name, "failed" if name in self.failures else "passed", self.failures.get(name, "")
+            )
 
     def _await_nannies(self, images: Mapping[str, str], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -135,7 +139,9 @@ class Proof:
             )
             gate.approve(self.ledger, passed)
 
-    def _run(self, file: str, job: Job, image: str, nodes: Sequence[str], speeds: dict[str, float]) -> list[str]:
+    def _run(
+        self, file: str, job: Job, image: str, nodes: Sequence[str], speeds: dict[str, float]
+    ) -> list[str]:
         groups = [list(nodes)] if _width(job) > 1 else [[name] for name in nodes]
         if not (groups := [group for group in groups if self._applies(job, image, group)]):
             return [f"{file} was left out: it is not meant for this image or these nodes."]
@@ -161,7 +167,9 @@ class Proof:
                 speed = max(speed, self._speed(number))
         words = f" at {speed:g} {unit}" + f", against {before:g} on the previous image" * bool(before)
         if not speed:
-            self.failures[group[0]] = f"The smoke job {file} sets {SPEED}, but printed no line `speed NUMBER`."
+            self.failures[group[0]] = (
+                f"The smoke job {file} sets {SPEED}, but printed no line `speed NUMBER`."
+            )
         elif speed * self.slowdown < before:
             self.failures[group[0]] = (
                 f"The smoke job {file} ran on {' and '.join(group)}{words}, "

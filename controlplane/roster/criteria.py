@@ -38,7 +38,8 @@ class Criterion(NamedTuple):
     def _equals(self, value: str) -> bool:
         if self.key in NUMBER_KEYS and self.number is not None:
             return float(value) == self.number
-        return fnmatchcase(value.casefold(), self.text.casefold())
+        globs = self.text.split("|") if self.key == "name" else [self.text]
+        return any(fnmatchcase(value.casefold(), glob.casefold()) for glob in globs)
 
 
 def value_of(node: Node, key: str) -> str | None:

@@ -22,6 +22,8 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         assert task_vars
+        if "muster_plan" in task_vars:  # a playbook that imports this one has checked already
+            return {**task_vars["muster_plan"], "changed": False}
         groups = plain(task_vars["groups"])
         if not groups["all"]:
             return {"failed": True, "msg": NO_MACHINES}

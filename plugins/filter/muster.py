@@ -1,7 +1,6 @@
 """Filters that hand the inventory's logic to Python."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from controlplane.provision.canaries import choose_canaries
@@ -19,5 +18,5 @@ class FilterModule:
         return {
             "muster_canaries": choose_canaries,
             "muster_read_as": read_as,
-            "muster_smoke_files": lambda folder: pack_jobs(Path(folder)),
+            "muster_smoke_files": pack_jobs,
         }

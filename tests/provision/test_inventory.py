@@ -13,6 +13,14 @@ from controlplane.provision.inventory_variables import VARIABLES
 GROUPS = {"head": ["n0"], "compute": ["n1", "n2", "n3"]}
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA ada@desk"
 RIGHT = {
+    "muster_smoke_suite": "smoke",
+    "muster_smoke_slowdown": 1.5,
+    "muster_rollout_limit": "10 %",
+    "muster_rollout_failures": 3,
+    "muster_rollout_patience": "2m",
+    "muster_to_image": "compute",
+    "muster_yes": "no",
+    "muster_retry_rejected": False,
     "muster_cluster": "lab",
     "muster_network": "192.0.2.0/24",
     "muster_interface": "eth1",
