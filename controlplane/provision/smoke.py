@@ -61,7 +61,7 @@ class SmokeJobs:
         env: Mapping[str, str] = {},
         passes: Collection[str] = (),
     ) -> int:
-        """It runs once, and only on these nodes. `passes` are the owners of drains that do not keep it off."""
+        """It runs once, and only on these nodes. It passes the drains of the owners in `passes`."""
         steps = (
             replace(
                 step,
