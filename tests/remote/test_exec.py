@@ -180,7 +180,7 @@ def test_hashed_names_and_aliases_are_found_in_known_hosts(config, sshd):
         (("-h", "-n", "n9,127.0.0.1"), None),
         (("-h", "-n", "n9"), "is for n9"),
         (("-h", "-n", "127.0.0.1", "-V", "20200101:20200102"), "expired"),
-        (("-n", "127.0.0.1"), "not one that known_hosts vouches for"),
+        (("-n", "127.0.0.1"), "not a plain host certificate"),
     ],
 )
 def test_a_host_certificate_counts_only_for_its_names_and_its_time(config, sshd, options, fault, request):
