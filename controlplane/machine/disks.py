@@ -87,7 +87,9 @@ def keeps_state(disk: Disk, content: Content, arming: Arming) -> bool:
     if content in ("blank", "unfinished") or arming.wipe_disk:
         return False
     whose = "data that is not Muster's" if content == "foreign" else "another node's or cluster's install"
-    raise Refused(f"{disk} holds {whose}; if that may be erased, install with --wipe-disk and this node's name")
+    raise Refused(
+        f"{disk} holds {whose}; if that may be erased, install with --wipe-disk and this node's name"
+    )
 
 
 def _serial(text: str | None) -> str:

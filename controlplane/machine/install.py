@@ -64,7 +64,9 @@ def written(disk: Disk, description: Description, arming: Arming, folder: Path) 
         if keeps_state(disk, partitions.content(disk, owner), arming):
             partitions.repair(disk)
         elif disk.size < (needed := IMAGES * room + partitions.OVERHEAD):
-            raise Refused(f"{disk} is too small: {IMAGES} images need {format_size(needed)}; name a larger one")
+            raise Refused(
+                f"{disk} is too small: {IMAGES} images need {format_size(needed)}; name a larger one"
+            )
         else:
             partitions.erase(disk, owner)
         with partitions.mounted(disk, root):

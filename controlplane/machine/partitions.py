@@ -73,11 +73,13 @@ def erase(disk: Disk, owner: str) -> None:
         type={LINUX}, name={UNFINISHED}, uuid={_mark(owner)}
     """
     run("sfdisk", "--wipe=always", "--wipe-partitions=always", disk.path, text=table)
+    run("partx", "--update", disk.path)
     run("mkfs.ext4", "-q", "-F", "-m", "1", "-L", "muster", _partition(disk, 3))
     run("sfdisk", "--no-reread", "--no-tell-kernel", "--part-label", disk.path, "3", FINISHED)
 
 
 def repair(disk: Disk) -> None:
+    run("partx", "--update", disk.path)
     try:
         run("e2fsck", "-p", _partition(disk, 3), accept=(0, 1, 2))
     except MusterError as error:

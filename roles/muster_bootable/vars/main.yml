@@ -3,6 +3,7 @@ muster_bootable_files:
   grub.cfg: /usr/share/muster/
   dracut/: /usr/lib/dracut/modules.d/90muster/
   dracut.conf: /etc/dracut.conf.d/10-muster.conf
+  modprobe.conf: /etc/modprobe.d/muster.conf
   sshd.conf: /etc/ssh/sshd_config.d/muster.conf
   muster-configure.service: /etc/systemd/system/
   muster-trial.service: /etc/systemd/system/
