@@ -117,6 +117,8 @@ def extend(job: int, duration: str) -> None:
 
 
 def _state(job: JobView) -> str:
+    if job.held:
+        return f"{job.state}, held"
     return f"{job.state}, {job.stalled} stalled" if job.stalled else job.state
 
 

@@ -85,6 +85,13 @@ class Dispatcher(ABC):
     def node_changed(self, name: str) -> None:
         """Its state, its drains or its blacklisting."""
 
+    def take_over(self, attempt: str) -> bool:
+        """After a restore, before `open`: whether it can follow this open attempt and never start it twice.
+
+        If not, it forgets the attempt, and leaves alone whatever runs of it.
+        """
+        return False
+
     def occupies(self, name: str) -> bool:
         """Whether its engine may have work on the node that the scheduler does not know of."""
         return False

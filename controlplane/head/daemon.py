@@ -5,11 +5,14 @@ from pathlib import Path
 
 from aiohttp import web
 
+from controlplane.dispatch.nanny import NannyDispatcher
 from controlplane.head.api.callers import identify
 from controlplane.head.api.catalog import CatalogApi
+from controlplane.head.api.holds import HoldsApi
 from controlplane.head.api.jobs import JobsApi
 from controlplane.head.api.nodes import NodesApi
 from controlplane.head.api.report import ReportApi
+from controlplane.head.epochs import Epochs
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
 from controlplane.head.retention import expire, make_room
@@ -27,12 +30,21 @@ async def serve(settings: HeadSettings) -> None:
     claim(Path(settings.state))
     head = Head(settings)
     jobs = Jobs(head)
+    epochs, nannies = Epochs(head, jobs), head.dispatchers["nanny"]
+    assert isinstance(nannies, NannyDispatcher)
+    epochs.guard(nannies.app)
     yacs = [] if settings.yacs_port is None else [YacsPort(head, jobs, settings.yacs_port)]
     for dispatcher in head.dispatchers.values():
         await dispatcher.open()
 
     app = web.Application(middlewares=[errors_as_text, identify(settings)], client_max_size=MAX_JOB_BYTES)
-    for api in (JobsApi(head, jobs), NodesApi(head), CatalogApi(head), ReportApi(head)):
+    for api in (
+        JobsApi(head, jobs),
+        NodesApi(head),
+        CatalogApi(head),
+        ReportApi(head),
+        HoldsApi(epochs.recovery),
+    ):
         app.router.add_routes(api.routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, max_line_size=2**17)
     await runner.setup()
@@ -48,6 +60,7 @@ async def serve(settings: HeadSettings) -> None:
     await daemon.until_stopped(
         head.run(),
         head.tick(),
+        epochs.run(),
         expire(head),
         make_room(head),
         *(each.run() for each in head.dispatchers.values()),

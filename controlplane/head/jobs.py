@@ -6,6 +6,7 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from controlplane.head.head import Head
+from controlplane.model.epochs import Epoch
 from controlplane.model.errors import BadInput, MusterError, suggest
 from controlplane.model.jobs import Job
 from controlplane.model.records import JobRecord, State, User
@@ -27,7 +28,17 @@ class Jobs:
         if record := self._head.store.job(job):
             return record
         gone = "; it is older than the head's retention" if 0 < job <= self._last else ""
+        if gone and (epoch := self._head.store.document(Epoch)) and epoch.restoration:
+            gone += ", or newer than the backup from which the head was restored"
         raise BadInput(f"there is no job {job}{gone}")
+
+    def next_id(self) -> int:
+        self.skip_past(self._last + 1)
+        return self._last
+
+    def skip_past(self, job: int) -> None:
+        self._last = max(self._last, job)
+        self._head.store.save_meta(LAST_JOB, self._last)
 
     async def current(self, job: int) -> JobRecord:
         """Newer than the stored record while the job is unfinished."""
@@ -58,7 +69,7 @@ class Jobs:
         after = [dependency.job for dependency in spec.after]
         await self._finished(after)
 
-        record.id = self._last = self._last + 1
+        record.id = self.next_id()
         try:
             await head.spool.open_job(record.id, uploads if uploads and uploads.exists() else None)
             job = head.scheduler.on_submit(record, spec, await self._finished(after), head.now().wall)
@@ -66,7 +77,6 @@ class Jobs:
             head.spool.drop_job(record.id)
             raise
         head.store.save_spec(record.id, key, spec)
-        head.store.save_meta(LAST_JOB, self._last)
         notices = self._notices(job)
         await self._commit()
         return Accepted(record.id, notices)

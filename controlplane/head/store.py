@@ -90,6 +90,10 @@ class Store:
     def save_meta(self, key: str, value: float) -> None:
         self._changes["meta"][key] = value
 
+    def save_document(self, document: object) -> None:
+        """The only one of its type."""
+        self._changes["meta"][type(document).__name__] = _encode(document)
+
     def delete(self, table: str, key: str | int) -> None:
         self._changes[table][key] = None
 
@@ -116,6 +120,10 @@ class Store:
         return next(
             (float(value) for (value,) in self._read("SELECT value FROM meta WHERE key = ?", key)), 0.0
         )
+
+    def document(self, kind: type[Record]) -> Record | None:
+        found = list(self._records(kind, "SELECT value FROM meta WHERE key = ?", kind.__name__))
+        return found[0] if found else None
 
     def nodes(self) -> Iterator[Node]:
         return self._records(Node, "SELECT record FROM nodes")
@@ -152,6 +160,11 @@ class Store:
     def tasks(self, job: int, step: str, limit: int = -1) -> Iterator[TaskRecord]:
         sql = "SELECT record FROM tasks WHERE job = ? AND step = ? ORDER BY position LIMIT ?"
         return self._records(TaskRecord, sql, job, step, limit)
+
+    def task(self, job: int, step: str, position: int) -> TaskRecord | None:
+        sql = "SELECT record FROM tasks WHERE job = ? AND step = ? AND position = ?"
+        found = list(self._records(TaskRecord, sql, job, step, position))
+        return found[0] if found else None
 
     def unsuccessful_tasks(self, job: int, limit: int = -1) -> list[TaskRecord]:
         sql = "SELECT record FROM tasks WHERE job = ? AND state != 'succeeded' LIMIT ?"

@@ -32,6 +32,7 @@ def job_view(job: JobRecord, private: bool) -> JobView:
         stalled=sum(step.stalled for step in job.steps.values()),
         reason=job.reason if private else "",
         tasks_with_notes=job.notes,
+        held=bool(job.hold and job.count(State.WAITING)),
     )
 
 

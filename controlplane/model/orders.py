@@ -19,6 +19,10 @@ class Order(Struct, frozen=True, omit_defaults=True, kw_only=True):
     nodes: tuple[str, ...]
     rank: int = 0  # which of the nodes this is; the command runs on the first
     submitted_at: float
+    # For a restored head that does not know the job.
+    job_name: str = ""
+    folder: str = "/"
+    alone: bool = False
 
     command: tuple[str, ...]
     script: str = ""

@@ -115,6 +115,13 @@ class StepRecord(Struct, omit_defaults=True):
         return self.count(State.SUCCEEDED) == self.size
 
 
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """After a restore, on a job that may have run already. No task of it starts."""
+
+    reason: str
+    provisional: bool = False  # it goes by itself, if the nodes that are yet to report clear the job
+
+
 class JobRecord(Struct, omit_defaults=True):
     id: int
     owner: User
@@ -131,6 +138,7 @@ class JobRecord(Struct, omit_defaults=True):
     started_at: float | None = None
     finished_at: float | None = None
     passes: frozenset[str] = frozenset()  # the owners of drains that an admin has waved it through
+    hold: Hold | None = None
 
     def count(self, state: State) -> int:
         return sum(step.count(state) for step in self.steps.values())

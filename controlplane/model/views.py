@@ -58,6 +58,7 @@ class JobView(Struct, kw_only=True):
     stalled: int
     reason: str
     tasks_with_notes: int
+    held: bool = False  # after a restore, for an admin to decide
     steps: list[StepView] | UnsetType = UNSET
     tasks: list[TaskView] | UnsetType = UNSET
 

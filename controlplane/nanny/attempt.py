@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from controlplane.model.epochs import Sighting
 from controlplane.model.errors import Forbidden, MusterError
 from controlplane.model.messages import Ended, News, Progressed
 from controlplane.model.orders import Control, Order
@@ -22,6 +23,7 @@ from controlplane.nanny import facts
 from controlplane.nanny.boards import Board, Brief, Status, boottime
 from controlplane.nanny.cache import Cache
 from controlplane.nanny.confine import Confinement
+from controlplane.nanny.diary import Diary
 from controlplane.nanny.handle import Handle
 from controlplane.nanny.relay import Relay
 from controlplane.nanny.scratch import FORMAT, NEW, Record, Scratch
@@ -45,6 +47,7 @@ class Services:
     keepers: Helpers
     scratch: Scratch
     cache: Cache
+    diary: Diary
     confinement: Confinement
     transfers: Transfers
     tell: Callable[[News], None]
@@ -61,6 +64,8 @@ class Attempt:
         self._ended_at = 0.0
         self._undelivered = False
         self._stopped, self._released = asyncio.Event(), asyncio.Event()
+        self._answered = asyncio.Event()  # it is released, or all must be sent again
+        self.sighting: Sighting | None = None
 
     # From the head
 
@@ -75,6 +80,14 @@ class Attempt:
         self.steer(Control(stop=Outcome.LOST))
         self._undelivered = undelivered
         self._released.set()
+        self._answered.set()
+
+    def start_over(self) -> None:
+        """The head was restored from a backup, and may lack all that it was sent."""
+        if self._relay:
+            self._relay.start_over()
+        self._ending = None
+        self._answered.set()
 
     def lose_lease(self) -> None:
         """The lease cannot be written, so a task that depends on it would stay frozen for good."""
@@ -96,6 +109,7 @@ class Attempt:
         """After a restart: whether it ever began. If not, it is dropped, and the head sends it again."""
         with suppress(FileNotFoundError), closing(Board(self._folder.record, Record, os.O_RDONLY)) as board:
             self.record = board.read()
+        self.sighting = self.record.sighting if self.record else None
         if not self.record or self.record.boot != self._on.boot:
             return self.record is not None
         keeper, relay = self._take_hold(self.record, None)
@@ -126,17 +140,28 @@ class Attempt:
         if self.record and self.record.boot == self._on.boot:
             self._on.confinement.free_cpus(self.record.cpus)
         self._ended_at = status.ended_at or boottime()
-        self._ending, keep = await self._send_results(status)
-        if not self._released.is_set():
-            self._on.tell(*self.news())
-            await self._released.wait()
+        keep = await self._hand_in(status)
         try:
             if self._on.scratch.clear(self.id, keep, self._undelivered):
                 await self._on.scratch.empty_trash()
         except OSError as error:
             log.warning("The directory of %s could not be cleared away: %s.", self.id, trouble(error))
 
+    async def _hand_in(self, status: Status) -> bool:
+        """Until the head releases it. Returns whether its directory is to be kept."""
+        while True:
+            self._answered.clear()
+            ending, keep = await self._send_results(status)
+            if not (self._answered.is_set() or self._released.is_set()):
+                self._ending = ending
+                self._on.tell(*self.news())
+                await self._answered.wait()
+            if self._released.is_set():
+                return keep
+
     async def _launch(self, order: Order) -> Status:
+        self.sighting = _sighting(order, self._control)
+        self._on.diary.note(self.id)
         account = await self._on.accounts.of(order.user)
         self._on.scratch.prepare(self._folder, account, self._control)
         if order.inputs or order.has_upstream or order.checkpoint:
@@ -156,6 +181,7 @@ class Attempt:
                 memory=order.memory,
                 oom_kills=confinement.oom_kills(process.pid),
                 cpus=confinement.take_cpus(order.slots),
+                sighting=self.sighting,
             )
             confinement.enter(process.pid, record.cpus, record.memory)
             with closing(Board(self._folder.record, Record, NEW)) as board:
@@ -252,6 +278,21 @@ class Attempt:
             return f"on {self._on.node}, {trouble(error)}"
         log.error("Attempt %s went wrong.", self.id, exc_info=error)
         return f"the nanny of {self._on.node} went wrong; its log has the details"
+
+
+def _sighting(order: Order, control: Control) -> Sighting:
+    return Sighting(
+        user=order.user,
+        job_name=order.job_name,
+        folder=order.folder,
+        alone=order.alone,
+        nodes=order.nodes,
+        slots=order.slots,
+        memory=order.memory,
+        gpus=tuple(filter(None, order.env.get("CUDA_VISIBLE_DEVICES", "").split(","))),
+        time=control.time,
+        restartable=order.restartable,
+    )
 
 
 async def _unless(event: asyncio.Event, work: Awaitable[None]) -> None:

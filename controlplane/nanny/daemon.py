@@ -18,6 +18,7 @@ import msgspec
 from aiohttp import web
 from cryptography import x509
 
+from controlplane.model.epochs import Testimony
 from controlplane.model.errors import MusterError
 from controlplane.model.identity import CERTIFICATE
 from controlplane.model.messages import (
@@ -42,6 +43,7 @@ from controlplane.nanny.attempt import Attempt, Services
 from controlplane.nanny.boards import LEASE, Board
 from controlplane.nanny.cache import Cache
 from controlplane.nanny.confine import Confinement
+from controlplane.nanny.diary import Diary, Stamp
 from controlplane.nanny.link import Link
 from controlplane.nanny.scratch import Scratch
 from controlplane.nanny.transfers import Transfers
@@ -59,6 +61,8 @@ class Nanny:
         state, identity = Path(settings.state), Path(settings.identity)
         claim(state)
         transfers = Transfers(settings.head_host, settings.head_port, daemon.tls(identity, server=False))
+        self._stamp = Stamp(state)
+        transfers.present(self._stamp.text)
         self._listener = socket.create_server((settings.host, settings.port))
         self._profile = _profile(settings, self._listener.getsockname()[1])
         self._attempts: dict[str, Attempt] = {}
@@ -75,11 +79,14 @@ class Nanny:
             keepers=Helpers("controlplane.nanny.keeper", state, on_exit=confinement.forget),
             scratch=Scratch(state, settings.keep_undeclared),
             cache=Cache(state / "cache", settings.cache),
+            diary=Diary(state, self._attempts.keys),
             confinement=confinement,
             transfers=transfers,
             tell=lambda news: self._link.tell(news),
         )
-        self._link: Link = Link(transfers, lease, self._greeting, self._obey, self._lose_lease)
+        self._link: Link = Link(
+            transfers, lease, self._greeting, self._obey, self._lose_lease, self._join_epoch
+        )
 
     async def serve(self) -> None:
         await self._adopt()
@@ -116,6 +123,20 @@ class Nanny:
     def _lose_lease(self) -> None:
         for attempt in self._attempts.values():
             attempt.lose_lease()
+
+    async def _join_epoch(self) -> None:
+        """With a head that is new to this node, or was restored from a backup."""
+        departed, forgotten = self._on.diary.departed()
+        testimony = Testimony(
+            incarnation=self._profile.incarnation,
+            present={attempt.id: attempt.sighting for attempt in self._attempts.values()},
+            departed=departed,
+            forgotten=forgotten,
+        )
+        self._stamp.advance(await self._on.transfers.testify(msgspec.json.encode(testimony)))
+        self._on.transfers.present(self._stamp.text)
+        for attempt in self._attempts.values():
+            attempt.start_over()
 
     def _follow(self, attempt: Attempt, life: Coroutine[Any, Any, None]) -> None:
         def forget(task: asyncio.Task[None]) -> None:

@@ -5,11 +5,12 @@ import logging
 import os
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import aiohttp
 import msgspec
 
+from controlplane.model.errors import MusterError
 from controlplane.model.messages import Instruction, News, Reply, Report, batches
 from controlplane.nanny.boards import Board, boottime
 from controlplane.nanny.transfers import Transfers
@@ -26,10 +27,11 @@ class Link:
         greeting: Callable[[], Sequence[News]],
         obey: Callable[[Instruction], None],
         lose_lease: Callable[[], None],
+        join_epoch: Callable[[], Awaitable[None]],
     ) -> None:
         """`greeting` is the node's whole state, so news that is lost with a connection is no loss."""
         self._transfers, self._lease, self._greeting, self._obey = transfers, lease, greeting, obey
-        self._lose_lease = lose_lease
+        self._lose_lease, self._join_epoch = lose_lease, join_epoch
         self._lease_end = lease.read() or 0.0
         self._heartbeat, self._jitter = 5.0, 0.2  # until the head gives its own
         self._news: list[News] = []
@@ -64,7 +66,7 @@ class Link:
             acked = self._acked
             try:
                 await self._converse()
-            except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            except (aiohttp.ClientError, OSError, msgspec.DecodeError, MusterError) as error:
                 self._complain(str(error) or "it does not answer")
             if self._acked > acked:
                 self._transfers.interrupt()
@@ -75,7 +77,11 @@ class Link:
 
     async def _converse(self) -> None:
         async with asyncio.timeout(max(5, 2 * self._heartbeat)):
-            socket = await self._transfers.dial()
+            try:
+                socket = await self._transfers.dial()
+            except aiohttp.WSServerHandshakeError:
+                await self._join_epoch()
+                socket = await self._transfers.dial()
         self._news = list(self._greeting())
         speaking = asyncio.create_task(self._speak(socket))
         try:

@@ -47,6 +47,10 @@ class Relay:
             for relay in relays:
                 relay.cancel()
 
+    def start_over(self) -> None:
+        """What is on its way meanwhile is counted in the old tally."""
+        self._shipped = dict.fromkeys(self._shipped, 0)
+
     def unshipped(self) -> dict[str, int]:
         sizes = {stream: (self._folder.path / stream).stat().st_size for stream in self._shipped}
         return {stream: size for stream, size in sizes.items() if size > self._shipped[stream]}
@@ -98,8 +102,9 @@ class Relay:
         await self._transfers.upload(f"{self._base}/checkpoint", source, patient=False)
 
     async def _ship_logs(self) -> None:
+        shipped = self._shipped
         for stream, size in self.unshipped().items():
-            offset = self._shipped[stream]
+            offset = shipped[stream]
             rest = partial(streams.read, self._folder.path / stream, offset, size)
             await self._transfers.upload(f"{self._base}/logs/{stream}?offset={offset}", rest)
-            self._shipped[stream] = size
+            shipped[stream] = size

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from controlplane.model.epochs import Sighting
 from controlplane.model.orders import Control
 from controlplane.nanny.boards import ATTEMPTS, Board, Folder, Status, Steering
 from controlplane.system.accounts import Account
@@ -32,6 +33,7 @@ class Record(Struct):
     cpus: tuple[int, ...]
     memory: int
     oom_kills: int
+    sighting: Sighting | None = None
 
 
 class Scratch:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import io
 import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -11,6 +12,7 @@ from typing import TypeVar
 import aiohttp
 from yarl import URL
 
+from controlplane.model.epochs import STAMP_HEADER
 from controlplane.model.errors import Forbidden, MusterError
 from controlplane.model.identity import HEAD_NAME
 from controlplane.model.messages import MAX_FRAME
@@ -42,6 +44,19 @@ class Transfers:
 
     async def dial(self) -> aiohttp.ClientWebSocketResponse:
         return await self._session.ws_connect("/link", server_hostname=HEAD_NAME, max_msg_size=MAX_FRAME)
+
+    def present(self, stamp: str) -> None:
+        """With every request from now on."""
+        self._session.headers[STAMP_HEADER] = stamp
+
+    async def testify(self, testimony: bytes) -> str:
+        """Returns the stamp of the head's epoch."""
+        async with self._session.post(
+            "/testimony", data=io.BytesIO(testimony), server_hostname=HEAD_NAME
+        ) as response:
+            if not response.ok:
+                raise Refusal(await response.text())
+            return await response.text()
 
     def interrupt(self) -> None:
         """The link broke, so these connections are probably dead too. Each transfer starts again."""

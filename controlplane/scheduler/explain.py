@@ -19,6 +19,10 @@ def why(placer: Placer, job: LiveJob, now: float) -> str:
     running, waiting = job.record.count(State.RUNNING), job.record.count(State.WAITING)
     if job.record.cancelled:
         return f"is cancelled, and waits for {counted(running + waiting, 'task')} to end"
+    if (hold := job.record.hold) and waiting:
+        job_id = job.record.id
+        choice = f"an admin can `muster release {job_id}` to run what waits, or `muster cancel {job_id}`"
+        return f"is held since the head was restored from a backup: {hold.reason}; {choice}"
     if job.awaited:
         others = [str(other) for other in sorted({dependency.job for dependency in job.awaited})]
         return f"waits for {'jobs' if others[1:] else 'job'} {_listed(others)} to finish"

@@ -58,6 +58,14 @@ class Ledger:
         self.run(task, now)
         self._effects.append(Start(task, attempt.id))
 
+    def adopt(self, step: LiveStep, position: int, attempt: Attempt, now: float) -> None:
+        while step.record.opened <= position:
+            self.requeue(_open_next(step, now))
+        if (task := step.tasks[position]).record.silent_node:
+            self.stop_missing(task)
+        task.record.attempts.append(attempt)
+        self.run(task, now)
+
     def run(self, task: LiveTask, now: float) -> None:
         """Until another engine has placed it, the task still waits."""
         self._occupy(task)

@@ -25,6 +25,8 @@ class Entry:
 
     @property
     def wanted(self) -> bool:
+        if self.step.job.record.hold:
+            return False
         return self.task.wants_attempt if self.task else self.step.has_unopened
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 from controlplane.model.errors import MusterError
 from controlplane.model.jobs import Job
-from controlplane.model.records import Ending, JobRecord, Outcome, State, TaskRecord, Usage
+from controlplane.model.records import Attempt, Ending, Hold, JobRecord, Outcome, State, TaskRecord, Usage
 from controlplane.model.settings import HeadSettings
 from controlplane.roster.roster import Roster
 from controlplane.scheduler import retries
@@ -16,7 +16,7 @@ from controlplane.scheduler.placement import Placer
 from controlplane.scheduler.policies import Policy
 from controlplane.scheduler.progress import Progress
 from controlplane.scheduler.shares import Shares
-from controlplane.scheduler.work import LiveJob, LiveTask
+from controlplane.scheduler.work import LiveJob, LiveStep, LiveTask
 
 # A job as the store has it, with those of its tasks that matter to the event.
 Stored = tuple[JobRecord, Job, Sequence[TaskRecord]]
@@ -61,8 +61,10 @@ class Scheduler:
         for job in jobs:
             self._progress.advance(job, now)
 
-    def on_submit(self, record: JobRecord, spec: Job, finished: Finished, now: float) -> LiveJob:
-        if self._progress.jobs_of[record.owner.name] >= self._settings.user_jobs:
+    def on_submit(
+        self, record: JobRecord, spec: Job, finished: Finished, now: float, limited: bool = True
+    ) -> LiveJob:
+        if limited and self._progress.jobs_of[record.owner.name] >= self._settings.user_jobs:
             raise MusterError(f"you have {self._settings.user_jobs} unfinished jobs, which is user_jobs here")
         job = self._load(record, spec, ())
         self._progress.link(job, finished)
@@ -96,6 +98,12 @@ class Scheduler:
                 self.placer.queue.reshape(step)
             self._progress.touch(job)
 
+    def on_hold(self, job: LiveJob, hold: Hold | None) -> None:
+        job.record.hold = hold
+        for step in () if hold else job.steps.values():
+            self.placer.queue.reshape(step)
+        self._progress.touch(job)
+
     def on_retry(
         self, record: JobRecord, spec: Job, tasks: Sequence[TaskRecord], finished: Finished, now: float
     ) -> None:
@@ -107,7 +115,7 @@ class Scheduler:
                     f"{stored.silent_node}; wait for that node, or have an admin `muster forget` it"
                 )
         job = LiveJob(record, spec)
-        record.cancelled, record.passes = False, frozenset()
+        record.cancelled, record.passes, record.hold = False, frozenset(), None
         self._progress.reopen(job)
         for task in self.missing.values():
             if task.record.job == record.id:
@@ -178,6 +186,17 @@ class Scheduler:
             self._ledger.conclude(task, State.CANCELLED, task.job.record.reason, now)
         else:
             self._ledger.requeue(task)
+
+    def on_found(self, step: LiveStep, position: int, attempt: Attempt, now: float) -> None:
+        """After a restore: a node has an attempt that began after the backup."""
+        self._ledger.adopt(step, position, attempt, now)
+
+    def on_doubted(self, task: LiveTask, detail: str, now: float) -> None:
+        """After a restore: the open attempt cannot be followed, and how it ended is not known."""
+        attempt = task.attempt
+        self.on_withdrawn(task, now)
+        attempt.ending, attempt.finished_at = Ending(Outcome.LOST, detail), now
+        task.record.attempts.append(attempt)
 
     def on_ended(
         self,

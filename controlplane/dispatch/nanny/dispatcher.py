@@ -54,7 +54,7 @@ class NannyDispatcher(Dispatcher):
         self._connections: dict[str, Connection] = {}
         self._parts: dict[str, Parts] = {}
         self._closing = False
-        app = web.Application(middlewares=[errors_as_text])
+        self.app = app = web.Application(middlewares=[errors_as_text])
         app.router.add_get("/link", self._converse)
         app.router.add_routes(Files(desk, self.send).routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=False)

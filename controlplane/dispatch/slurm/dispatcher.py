@@ -73,6 +73,9 @@ class SlurmDispatcher(Follower):
     def node_changed(self, name: str) -> None:
         self._nodes.changed(name)
 
+    def take_over(self, attempt: str) -> bool:
+        return attempt in self._batches.of
+
     def occupies(self, name: str) -> bool:
         return self._nodes.occupied(name)
 

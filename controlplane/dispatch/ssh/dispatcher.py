@@ -73,6 +73,12 @@ class SshDispatcher(Follower):
     def node_changed(self, name: str) -> None:
         """The scheduler sees to that."""
 
+    def take_over(self, attempt: str) -> bool:
+        if (sent := self._sent.get(attempt)) and not sent.may_have_begun:
+            del self._sent[attempt]
+            self._ledger.strike(attempt)
+        return attempt in self._sent
+
     async def probe(self, name: str) -> bool | None:
         machine = self._machines.get(name)
         return await machine.answers() if machine and not machine.has_nanny else None
