@@ -15,6 +15,8 @@
     - muster_time
     - muster_ca
     - muster_ledger
+    - muster_uplink
+    - muster_boot
     - role: muster_slurm
       when: muster_plan.slurm_nodes | length > 0
     - role: muster_ssh_key

@@ -39,7 +39,7 @@ class FirmwarePort:
 
     async def _script(self, request: web.Request) -> web.Response:
         node = self._node_with(request.match_info["mac"].lower().replace("-", ":"))
-        if not node or not is_served(node, self._ledger.get(Cluster)):
+        if not node or not is_served(node.machine, self._ledger.get(Cluster)):
             return web.Response(text=ipxe.local_boot())
         name = node.machine.name
         description = self._ledger.description(name)

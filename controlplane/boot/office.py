@@ -10,7 +10,7 @@ from controlplane.boot.ledger import Ledger
 from controlplane.model.enrolment import CA
 from controlplane.model.errors import Forbidden
 from controlplane.model.imaging import Imaging
-from controlplane.model.machines import Cluster
+from controlplane.model.machines import Cluster, Machine
 from controlplane.model.site import HEAD_SOCKET
 
 log = logging.getLogger(__name__)
@@ -40,12 +40,16 @@ class Office:
             raise Forbidden("only root can speak for a machine, from a port below 1024")
         cluster = self.ledger.get(Cluster)
         for name, known in cluster.addresses.items() if cluster else ():
-            if known == address and (node := self.ledger.get(Imaging, name)) and is_served(node, cluster):
+            if (
+                known == address
+                and (node := self.ledger.get(Imaging, name))
+                and is_served(node.machine, cluster)
+            ):
                 return node
         raise Forbidden(
             f"{address} is not the address of an imaged node; correct the inventory, and run site.yml"
         )
 
 
-def is_served(node: Imaging, cluster: Cluster | None) -> bool:
-    return bool(cluster and node.machine.boot != "adopted" and node.machine.name != cluster.head)
+def is_served(machine: Machine, cluster: Cluster | None) -> bool:
+    return bool(cluster and machine.boot != "adopted" and machine.name != cluster.head)

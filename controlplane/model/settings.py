@@ -45,6 +45,8 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     cluster: str = "muster"
     state: str = "/var/lib/muster/head"
     identity: str = "/var/lib/muster/identity/head"
+    authority: str = "/var/lib/muster/ca"
+    members: tuple[str, ...] | None = None
     socket: str = HEAD_SOCKET
     host: str = "127.0.0.1"
     port: Port = 7621

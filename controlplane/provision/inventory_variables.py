@@ -104,7 +104,7 @@ def _node_settings(value: object) -> dict[str, Any]:
 
 
 def _settings(value: object) -> dict[str, Any]:
-    settings = _site_settings(value, ours=("host", "identity", "socket"))
+    settings = _site_settings(value, ours=("host", "identity", "authority", "members", "socket"))
     # One complaint at a time is all that `parse_settings` makes, so ask about each key as well.
     read = partial(parse_settings, HeadSettings)
     if together := faults(read, settings):

@@ -54,6 +54,7 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
     addresses = {name: _address(name, variables) for name, variables in given.items()}
     cluster = {key: host[key] for host in values.values() for key in CLUSTER_WIDE if key in host}
     head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
+    head_settings["members"] = sorted(groups.get("compute", ()))
     mounts = descriptions.mounts(values, head, addresses[head])
     if shared := descriptions.shared_paths(mounts, head, addresses[head], groups.get("compute", ())):
         head_settings["shared"] = list(dict.fromkeys([*head_settings.get("shared", ()), *shared]))

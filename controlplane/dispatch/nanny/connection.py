@@ -3,20 +3,22 @@
 import asyncio
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from aiohttp import web
 
-from controlplane.model.errors import Forbidden
 from controlplane.model.messages import Instruction, Reply, batches
 from controlplane.model.settings import HeadSettings
+from controlplane.system import ca
+from controlplane.system.http import certified_peer
 
 
-def node_of(request: web.Request) -> str:
-    """TLS has checked that the cluster's CA gave this name to the holder of the key."""
-    if not (certificate := request.get_extra_info("peercert")):
-        raise Forbidden("the connection has no certificate")
-    return str(dict(field for fields in certificate["subject"] for field in fields)["commonName"])
+def node_of(request: web.Request, settings: HeadSettings) -> str:
+    name, certificate = certified_peer(request)
+    if settings.members is not None:
+        ca.check_member(Path(settings.authority), name, certificate, name in settings.members)
+    return name
 
 
 class Connection:

@@ -41,7 +41,7 @@ from controlplane.model.units import format_duration
 from controlplane.scheduler.retries import patience
 from controlplane.scheduler.work import LiveTask
 from controlplane.system import daemon
-from controlplane.system.http import errors_as_text
+from controlplane.system.http import certified_peer, errors_as_text
 
 log = logging.getLogger(__name__)
 PROBE_TIME = 3.0
@@ -130,14 +130,13 @@ class NannyDispatcher(Dispatcher):
     # What nannies say
 
     async def _converse(self, request: web.Request) -> web.WebSocketResponse:
-        name, socket = (
-            node_of(request),
-            web.WebSocketResponse(max_msg_size=MAX_FRAME, compress=False, timeout=1),
-        )
+        name, _ = certified_peer(request)
+        socket = web.WebSocketResponse(max_msg_size=MAX_FRAME, compress=False, timeout=1)
         await socket.prepare(request)
         connection = Connection(request, socket, self.desk.settings)
         speaking = daemon.background(connection.speak())
         try:
+            node_of(request, self.desk.settings)  # here, so that a nanny is told why it is refused
             async for frame in socket:
                 if frame.type is not aiohttp.WSMsgType.BINARY:
                     break

@@ -51,7 +51,10 @@ class Files:
         if (attempt := request.match_info["attempt"]) in self._desk.scheduler.missing:
             raise Unreachable("whether that attempt goes on is decided when its node says Hello")
         task = self._desk.scheduler.open.get(attempt)
-        if not task or node_of(request) not in task.attempt.nodes[: 1 if publishing else None]:
+        if (
+            not task
+            or node_of(request, self._desk.settings) not in task.attempt.nodes[: 1 if publishing else None]
+        ):
             raise Forbidden("that attempt is not open on this node")
         return task
 
@@ -135,7 +138,7 @@ class Files:
 
     def _loan(self, request: web.Request) -> Loan:
         loan = self._loans.get(request.match_info["token"])
-        if not loan or loan.lender != node_of(request) or loan.arrived.done():
+        if not loan or loan.lender != node_of(request, self._desk.settings) or loan.arrived.done():
             raise Forbidden("nobody waits for that file")
         return loan
 

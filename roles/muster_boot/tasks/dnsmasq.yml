@@ -1,0 +1,28 @@
+- name: See whether an adopted head has dnsmasq, iPXE and ipmitool
+  ansible.builtin.command: ls /usr/sbin/dnsmasq /usr/lib/ipxe/snponly.efi /usr/bin/ipmitool
+  register: muster_boot_found
+  changed_when: false
+  failed_when: false
+  when: muster_plan.machines[inventory_hostname].boot == 'adopted'
+
+- name: Install them
+  ansible.builtin.apt:
+    name: [dnsmasq-base, ipmitool, ipxe]
+    install_recommends: false
+    update_cache: true
+  when: muster_boot_found.rc | default(0) != 0
+
+- name: Have dnsmasq check its new settings
+  ansible.builtin.command:
+    cmd: /usr/sbin/dnsmasq --test --conf-file=-
+    stdin: "{{ (muster_plan | muster_dnsmasq_files)['/etc/muster/dnsmasq.conf'] }}"
+  changed_when: false
+
+- name: Run dnsmasq
+  muster_service:
+    name: muster-dnsmasq
+    files: "{{ muster_plan | muster_dnsmasq_files | combine(unit) }}"
+    watch: [/etc/hosts]
+  vars:
+    unit:
+      /etc/systemd/system/muster-dnsmasq.service: "{{ lookup('ansible.builtin.template', 'muster-dnsmasq.service.j2') }}"

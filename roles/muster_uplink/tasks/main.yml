@@ -1,0 +1,28 @@
+- name: Pass the nodes' traffic on
+  when: muster_plan.uplink is not none
+  block:
+    - name: See whether the head has nftables
+      ansible.builtin.command: ls /usr/sbin/nft /usr/sbin/sysctl
+      register: muster_uplink_found
+      changed_when: false
+      failed_when: false
+
+    - name: Install it
+      ansible.builtin.apt:
+        name: [nftables, procps]
+        install_recommends: false
+        update_cache: true
+      when: muster_uplink_found.rc != 0
+
+    - name: Load the uplink's rules
+      muster_service:
+        name: muster-uplink
+        files:
+          /etc/muster/uplink.nft: "{{ lookup('ansible.builtin.template', 'uplink.nft.j2') }}"
+          /etc/systemd/system/muster-uplink.service: "{{ lookup('ansible.builtin.template', 'muster-uplink.service.j2') }}"
+
+- name: Remove the rules of an uplink that is gone  # noqa: command-instead-of-module
+  ansible.builtin.command:
+    cmd: systemctl disable --now muster-uplink
+    removes: /etc/systemd/system/multi-user.target.wants/muster-uplink.service
+  when: muster_plan.uplink is none
