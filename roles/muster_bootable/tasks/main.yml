@@ -1,10 +1,10 @@
 - name: Add what boots a node
   ansible.builtin.copy:
-    src: "{{ item.key }}"
-    dest: "{{ item.value }}"
-    mode: "{{ '0755' if item.key in ['muster-disk', 'dracut/'] else '0644' }}"
+    src: "{{ item.src }}"
+    dest: "{{ item.dest }}"
+    mode: "{{ item.mode | default('0644') }}"
     directory_mode: "0755"
-  loop: "{{ muster_bootable_files | dict2items }}"
+  loop: "{{ muster_bootable_files }}"
 
 - name: Choose the services, and build the initrd
   ansible.builtin.script: prepare

@@ -1,10 +1,11 @@
 muster_bootable_files:
-  muster-disk: /usr/sbin/muster-disk
-  grub.cfg: /usr/share/muster/
-  dracut/: /usr/lib/dracut/modules.d/90muster/
-  dracut.conf: /etc/dracut.conf.d/10-muster.conf
-  modprobe.conf: /etc/modprobe.d/muster.conf
-  sshd.conf: /etc/ssh/sshd_config.d/muster.conf
-  muster-configure.service: /etc/systemd/system/
-  muster-trial.service: /etc/systemd/system/
-  disk-mount.conf: '/etc/systemd/system/run-muster\x2ddisk.mount.d/'
+  - {src: muster-disk, dest: /usr/sbin/, mode: "0755"}
+  - {src: dracut/, dest: /usr/lib/dracut/modules.d/90muster/, mode: "0755"}
+  - {src: dracut.conf, dest: /etc/dracut.conf.d/10-muster.conf}
+  - {src: grub.cfg, dest: /usr/share/muster/}
+  - {src: modprobe.conf, dest: /etc/modprobe.d/muster.conf}
+  - {src: sshd.conf, dest: /etc/ssh/sshd_config.d/muster.conf}
+  - {src: muster-configure.service, dest: /etc/systemd/system/}
+  - {src: muster-trial.service, dest: /etc/systemd/system/}
+  - {src: keep-mounted.conf, dest: '/etc/systemd/system/run-muster\x2ddisk.mount.d/'}
+  - {src: keep-mounted.conf, dest: /etc/systemd/system/var-log.mount.d/}
