@@ -1,8 +1,7 @@
 """The installer's writing, on loop devices."""
 
-import hashlib
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -34,9 +33,11 @@ class Bay:
             self.disk, description, Arming(image=self.image.name, until=0, **wipes), self.image
         )
 
-    def digest(self):
+    def sectors_changed(self):
+        """Written and discarded, by the kernel's count."""
         run("sync", self.disk.path)
-        return hashlib.sha256(subprocess.check_output(["tar", "-cS", "--mtime=@0", "-P", self.file])).digest()
+        counts = Path("/sys/block", Path(self.disk.path).name, "stat").read_text().split()
+        return counts[6], counts[13]
 
 
 @pytest.fixture
@@ -100,12 +101,13 @@ def raw_data(bay):
 def test_a_disk_with_other_data_is_unchanged_until_its_wipe_is_confirmed(bay, fill):
     bay.insert()
     fill(bay)
-    before = bay.digest()
+    before = bay.sectors_changed()
     with pytest.raises(Refused, match="--wipe-disk"), bay.install(wipe_state=True):
         pass
-    assert bay.digest() == before
+    assert bay.sectors_changed() == before
     with bay.install(wipe_disk=True):
         pass
+    assert bay.sectors_changed() != before
     assert partitions.content(bay.disk, "lab/n1") == "own"
 
 
