@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from controlplane.boot.untried import Proven
 from controlplane.model.errors import BadInput, MusterError, suggest
 from controlplane.model.imaging import Imaging, Phase, Verdict
 from controlplane.model.machines import Cluster, Description, Machine
@@ -72,9 +73,14 @@ class Ledger:
     # Nodes
 
     def describe(self, cluster: Cluster, machines: Iterable[Machine]) -> bool:
-        """Take these for the whole inventory. Returns whether anything changed."""
+        """Take these for the whole inventory. Returns whether anything changed.
+
+        An installed node is still told its former settings, until they are released.
+        """
         with self.transaction():
-            known, changed = self.nodes(), self.get(Cluster) != cluster
+            known, former = self.nodes(), self.get(Cluster)
+            installed = {name: node.machine for name, node in known.items() if node.current}
+            changed = former != cluster
             if changed:
                 self.put(cluster)
             for machine in machines:
@@ -85,7 +91,22 @@ class Ledger:
                     self.put(node, machine.name)
             for removed in known:
                 self.remove(Imaging, removed)
+            if former and changed:
+                held = {name for proven in self.every(Proven).values() for name in proven.machines}
+                if unheld := {name: old for name, old in installed.items() if name not in held}:
+                    self.put(Proven(former, unheld), str(time.time_ns()))
+            self.release(known)
         return changed or bool(known)
+
+    def release(self, names: Iterable[str]) -> None:
+        """Canaries have passed, so these nodes may have their newest settings."""
+        released = set(names)
+        with self.transaction():
+            for key, proven in self.every(Proven).items():
+                if not (left := {name: old for name, old in proven.machines.items() if name not in released}):
+                    self.remove(Proven, key)
+                elif len(left) < len(proven.machines):
+                    self.put(Proven(proven.cluster, left), key)
 
     def nodes(self) -> dict[str, Imaging]:
         return self.every(Imaging)
@@ -106,9 +127,11 @@ class Ledger:
             node.phases = [*node.phases, Phase(time.time(), phase, detail)][-PHASES_KEPT:]
 
     def description(self, name: str) -> Description:
-        machine, cluster = self.node(name).machine, self.get(Cluster)
+        node, cluster = self.node(name), self.get(Cluster)
         assert cluster  # it is stored with the first machine
-        return Description(cluster=cluster, machine=machine)
+        newest = Description(cluster=cluster, machine=node.machine)
+        proven = next((each for each in self.every(Proven).values() if name in each.machines), None)
+        return proven.instead_of(newest) if proven and not node.armed else newest
 
     def verdicts(self) -> dict[str, Verdict]:
         return self.every(Verdict)

@@ -1,9 +1,7 @@
-"""Who may log in to an imaged machine as root, where the inventory does not say."""
+"""Who may log in to an imaged node as root, where the inventory does not say."""
 
 import os
 from pathlib import Path
-
-from controlplane.machine.blocks import without_block
 
 
 def keys_that_open_root() -> tuple[str, ...]:
@@ -15,12 +13,6 @@ def keys_that_open_root() -> tuple[str, ...]:
     for user in (os.environ.get("SUDO_USER", "root"), "root"):
         folder = Path(f"~{user}/.ssh").expanduser()
         for file in (folder / "authorized_keys", *sorted(folder.glob("id_*.pub"))):
-            if os.access(file, os.R_OK) and not file.name.endswith("-cert.pub") and not file.is_symlink():
-                text = file.read_text(errors="replace")
-                # Muster's own block is a copy of these, which must not keep a removed key alive.
-                keys += _lines(without_block(text, "muster_root")) or _lines(text)
-    return tuple(dict.fromkeys(keys))
-
-
-def _lines(text: str) -> list[str]:
-    return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
+            if os.access(file, os.R_OK) and not file.name.endswith("-cert.pub"):
+                keys += map(str.strip, file.read_text(errors="replace").split("\n"))
+    return tuple(key for key in dict.fromkeys(keys) if key and not key.startswith("#"))

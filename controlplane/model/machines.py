@@ -59,6 +59,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     users: tuple[Account, ...] | None = None  # where they are not the cluster's
     mounts: tuple[Mount, ...] = ()
     nanny: dict[str, Any] | None = None  # its settings
+    roles: tuple[str, ...] = ()  # the site's own, without which it takes no work
 
 
 class Description(Struct, frozen=True, kw_only=True):
@@ -71,6 +72,14 @@ class Description(Struct, frozen=True, kw_only=True):
     @property
     def address(self) -> str:
         return self.cluster.addresses[self.machine.name]
+
+    @property
+    def is_head(self) -> bool:
+        return self.machine.name == self.cluster.head
+
+    @property
+    def users(self) -> tuple[Account, ...]:
+        return self.cluster.users if self.machine.users is None else self.machine.users
 
     @property
     def head_address(self) -> str:

@@ -133,6 +133,10 @@ class NannySettings(Struct, frozen=True, kw_only=True):
     health_scripts: str = "/etc/muster/health.d"
     min_scratch: Size = 64 * 2**20
     max_skew: Duration = 30.0
+    mounts: tuple[AbsolutePath, ...] = ()
+    mount_timeout: Duration = 20.0
+    awaits: tuple[str, ...] = ()
+    delivered: str = "/etc/muster/delivered"
 
 
 Settings = TypeVar("Settings", HeadSettings, NannySettings)

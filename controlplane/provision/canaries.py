@@ -36,5 +36,5 @@ def choose_canaries(
     def preference(name: str) -> tuple[bool, bool]:
         return name == plan["head"], name in views and views[name]["state"] != "up"
 
-    fewest = min(map(obstacles, reached))
+    fewest = min(map(obstacles, reached), default=None)
     return sorted((name for name in reached if obstacles(name) == fewest), key=preference)[:HOW_MANY]

@@ -40,6 +40,7 @@ def machine(
         users=None if users == common.users else users,
         mounts=tuple(mounted),
         nanny=nanny,
+        roles=tuple(values.get("muster_node_roles", ())),
     )
 
 

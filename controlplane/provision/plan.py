@@ -71,7 +71,7 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
         name: descriptions.machine(name, values[name], common, mounts[name], nanny_settings.get(name))
         for name in (head, *nanny_settings)
     }
-    node_roles = {name: roles for name in machines if (roles := values[name].get("muster_node_roles"))}
+    node_roles = {name: roles for name in nanny_settings if (roles := values[name].get("muster_node_roles"))}
     return Plan(
         head=head,
         head_address=addresses[head],
@@ -87,7 +87,7 @@ def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]
         nanny_settings=nanny_settings,
         slurm_nodes=slurm_nodes,
         makes_ssh_key=head_settings.get("ssh_key") == SSH_KEY,
-        digest=value_digest([head_settings, slurm_nodes, common, machines, node_roles]),
+        digest=value_digest([head_settings, slurm_nodes, common, machines]),
     )
 
 

@@ -1,9 +1,8 @@
 """Filters that hand the inventory's logic to Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from controlplane.provision.canaries import choose_canaries
 from controlplane.provision.inventory_variables import VARIABLES
 from controlplane.provision.smoke_files import pack_jobs
 
@@ -13,10 +12,16 @@ def read_as(value: object, variable: str) -> object:
     return VARIABLES[variable](value)
 
 
+def disks(hostvars: Any, names: Iterable[str]) -> dict[str, Any]:
+    """What muster_survey found on these machines' disks."""
+    surveys = {name: hostvars[name].get("muster_survey", {}).get("found") for name in names}
+    return {name: survey["disk"] for name, survey in surveys.items() if survey and survey["disk"]}
+
+
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
         return {
-            "muster_canaries": choose_canaries,
+            "muster_disks": disks,
             "muster_read_as": read_as,
             "muster_smoke_files": pack_jobs,
         }

@@ -1,3 +1,5 @@
+import hashlib
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -7,8 +9,9 @@ DOCUMENTATION = """
 module: muster_ledger
 short_description: Store the inventory's descriptions in the head's ledger
 description:
-  - It runs on the head. It returns root_keys, which are the head's own if the cluster names none.
-  - It returns never_installed, the imaged nodes that have no current image.
+  - It runs on the head. Installed nodes are given their former settings, until muster_release says otherwise.
+  - It returns root_keys, which are the head's own if the cluster names none.
+  - It returns never_installed, the imaged nodes with no current image, and authority, the digest of the CA.
 author: Muster
 options:
   cluster:
@@ -19,7 +22,13 @@ options:
     description: Every machine, by name. The ledger forgets all others.
     type: dict
     required: true
+  disks:
+    description: What `muster-disk status` said on machines, by name. Their images are recorded.
+    type: dict
+    default: {}
 """
+
+AUTHORITY = Path("/var/lib/muster/ca/ca.pem")
 
 
 def act(module: AnsibleModule) -> dict[str, Any]:
@@ -31,27 +40,36 @@ def act(module: AnsibleModule) -> dict[str, Any]:
 
     cluster = msgspec.convert(module.params["cluster"], Cluster)
     machines = msgspec.convert(module.params["machines"], dict[str, Machine])
-    imaged = [
-        name for name, machine in machines.items() if machine.boot != "adopted" and name != cluster.head
-    ]
+    imaged = [name for name, each in machines.items() if each.boot != "adopted" and name != cluster.head]
     if imaged and not cluster.root_keys:
         cluster = msgspec.structs.replace(cluster, root_keys=keys_that_open_root())
         if not cluster.root_keys:
             module.fail_json("no SSH key opens root on the head, nor would on a node; set muster_root_keys")
     if module.check_mode and not LEDGER.exists():
         return {"changed": True, "root_keys": cluster.root_keys, "never_installed": imaged}
+
     ledger = Ledger()
-    known = ledger.nodes()
-    if module.check_mode:
-        stored = {name: node.machine for name, node in known.items()}
-        changed = (ledger.get(Cluster), stored) != (cluster, machines)
-    else:
+    with ledger.transaction(keep=not module.check_mode):
         changed = ledger.describe(cluster, machines.values())
-    never_installed = [name for name in imaged if name not in known or not known[name].current]
-    return {"changed": changed, "root_keys": cluster.root_keys, "never_installed": never_installed}
+        known = ledger.nodes()
+        for name, disk in module.params["disks"].items():
+            node = known[name]
+            if node.machine.boot == "disk" and disk["current"]:
+                if (node.current, node.previous) != (disk["current"], disk["previous"]):
+                    node.current, node.previous, changed = disk["current"], disk["previous"], True
+                    ledger.put(node, name)
+    return {
+        "changed": changed,
+        "root_keys": cluster.root_keys,
+        "never_installed": [name for name in imaged if not known[name].current],
+        "authority": hashlib.sha256(AUTHORITY.read_bytes()).hexdigest() if AUTHORITY.exists() else "",
+    }
 
 
 if __name__ == "__main__":
     run_with_muster(
-        act, cluster={"type": "dict", "required": True}, machines={"type": "dict", "required": True}
+        act,
+        cluster={"type": "dict", "required": True},
+        machines={"type": "dict", "required": True},
+        disks={"type": "dict", "default": {}},
     )

@@ -1,98 +1,68 @@
-import hashlib
-import os
-from pathlib import Path
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.muster import last_words
+from ansible.module_utils.muster import run_with_muster
 
 DOCUMENTATION = """
 module: muster_service
-short_description: Keep a systemd service running on its current files
+short_description: Keep a systemd unit running on its current files
 description:
-  - Writes the files, enables the service, and restarts it unless it was last started on these very files.
+  - Writes the files, enables the unit, and restarts it unless it was last started on these very files.
   - That is recorded on the machine. Unlike a handler's, the restart is not lost when a run is cut short.
 author: Muster
 options:
   name:
-    description: The service.
+    description: The unit.
     type: str
     required: true
   files:
     description: The text of each file, by path. Everyone may read them.
     type: dict
-    required: true
+    default: {}
   watch:
     description: Other files whose change calls for a restart.
     type: list
     elements: path
     default: []
   if_installed:
-    description: Do nothing on a machine that lacks the service.
+    description: Do nothing on a machine that lacks the unit.
     type: bool
     default: false
+  keep:
+    description: Have an imaged machine write the files and start the unit by itself, on each new image.
+    type: bool
+    default: false
+  state:
+    description: A stopped unit is disabled too, and no longer kept.
+    type: str
+    choices: [started, stopped]
+    default: started
 """
 
-STARTED_ON = Path("/etc/muster/started")
 
+def act(module: AnsibleModule) -> dict[str, Any]:
+    import msgspec
 
-def read(path: Path) -> str:
-    return path.read_text() if path.exists() else ""
+    from controlplane.machine import services
+    from controlplane.machine.changes import Changes
 
-
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    with draft.open("w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file)
-    draft.replace(path)
-
-
-def main() -> None:
-    module = AnsibleModule(
-        {
-            "name": {"type": "str", "required": True},
-            "files": {"type": "dict", "required": True},
-            "watch": {"type": "list", "elements": "path", "default": []},
-            "if_installed": {"type": "bool", "default": False},
-        },
-        supports_check_mode=True,
-    )
-    os.umask(0o022)
-    name = module.params["name"]
-    status, shown, _ = module.run_command(["systemctl", "show", name])
-    if status:
-        module.fail_json("systemd is not running on this machine, and Muster's daemons need it")
-    unit = dict(line.partition("=")[::2] for line in shown.splitlines())
-    if module.params["if_installed"] and unit["LoadState"] != "loaded":
-        module.exit_json(skipped=True, msg=f"this machine has no {name}")
-
-    files = {Path(path): text.rstrip("\n") + "\n" for path, text in module.params["files"].items()}
-    stale = {path: text for path, text in files.items() if read(path) != text}
-    diff = [
-        {"before_header": str(path), "after_header": str(path), "before": read(path), "after": text}
-        for path, text in stale.items()
-    ]
-    inputs = [*files.values(), *(read(Path(path)) for path in module.params["watch"])]
-    digest = hashlib.sha256("\0".join(inputs).encode()).hexdigest()
-    # systemd declines some services, such as chrony in a container, whose clock is not its own.
-    declined = unit["ConditionResult"] == "no" and unit["ConditionTimestampMonotonic"] != "0"
-    restart = (
-        bool(stale) or read(STARTED_ON / name) != digest or not (unit["ActiveState"] == "active" or declined)
-    )
-    changed = restart or unit["UnitFileState"] != "enabled"
-
-    if changed and not module.check_mode:
-        for path, text in stale.items():
-            write(path, text)
-        module.run_command(["systemctl", "enable", name], check_rc=True)  # which also rereads the units
-        if restart:
-            if module.run_command(["systemctl", "restart", name])[0]:
-                module.fail_json(f"{name} did not start:\n{last_words(module, name)}")
-            write(STARTED_ON / name, digest)
-    module.exit_json(changed=changed, diff=diff)
+    service, changes = msgspec.convert(module.params, services.Service), Changes(rehearsal=module.check_mode)
+    if module.params["state"] == "stopped":
+        services.stop_service(service.name, changes)
+    else:
+        services.run_service(service, changes)
+        if module.params["keep"]:
+            services.keep(service, changes)
+    return changes.report()
 
 
 if __name__ == "__main__":
-    main()
+    run_with_muster(
+        act,
+        name={"type": "str", "required": True},
+        files={"type": "dict", "default": {}},
+        watch={"type": "list", "elements": "path", "default": []},
+        if_installed={"type": "bool", "default": False},
+        keep={"type": "bool", "default": False},
+        state={"type": "str", "choices": ["started", "stopped"], "default": "started"},
+    )

@@ -1,0 +1,63 @@
+"""What site.yml has to do on which node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import msgspec
+
+from controlplane.machine.configure import digest_of
+from controlplane.model.machines import Cluster, Description, Machine
+from controlplane.provision.canaries import choose_canaries
+from controlplane.provision.plan import Plan
+from controlplane.provision.survey import Survey
+
+
+class Triage(TypedDict):
+    groups: dict[str, str]  # the one that each node joins; none, if there is nothing to do on it
+    roles: dict[str, list[str]]  # those that each node needs
+    absent: dict[str, list[str]]  # imaged nodes that cannot be set up now, by the reason
+
+
+def triage(
+    surveys: Mapping[str, Survey | None],
+    declared: Sequence[str],
+    known: Sequence[Mapping[str, Any]],
+    ledger: Mapping[str, Any],
+    plan: Plan,
+) -> Triage:
+    """A node that did not answer has no survey. `ledger` is what the module muster_ledger returned."""
+    imaged, absent = set(plan["imaged"]), dict[str, list[str]]()
+    never_installed = set(ledger.get("never_installed", ()))
+    reached = {}
+    for name, survey in surveys.items():
+        if survey and (survey["on_image"] or name not in imaged):
+            reached[name] = survey
+        elif survey:
+            absent.setdefault("running a system of their own", []).append(name)
+        else:
+            absent.setdefault("not installed yet" if name in never_installed else "off", []).append(name)
+    groups = {name: "muster_absent" for names in absent.values() for name in names}
+    canaries = choose_canaries(list(reached), [name for name in declared if name not in groups], known, plan)
+
+    common = msgspec.convert(plan["cluster"] | {"root_keys": ledger.get("root_keys", ())}, Cluster)
+    extras = {*plan["node_roles"], *(node["name"] for node in plan["slurm_nodes"])}
+    roles = {}
+    for name, survey in reached.items():
+        wanted = Description(cluster=common, machine=msgspec.convert(plan["machines"][name], Machine))
+        needed = [] if name in imaged or name == plan["head"] else ["muster_runtime"]
+        if name not in imaged or not _is_settled(survey, wanted, ledger.get("authority")):
+            needed += ["muster_identity", "muster_configure"]
+        if name in extras or plan["makes_ssh_key"]:
+            needed.append("muster_extras")
+        if needed or name in canaries:
+            roles[name], groups[name] = needed, "muster_canaries" if name in canaries else "muster_others"
+    return Triage(groups=groups, roles=roles, absent=absent)
+
+
+def _is_settled(survey: Survey, wanted: Description, authority: str | None) -> bool:
+    return (
+        survey["applied"] == digest_of(wanted)
+        and survey["authority"] == authority
+        and survey["nanny"]
+        and all(mount.path in survey["mounted"] for mount in wanted.machine.mounts)
+    )

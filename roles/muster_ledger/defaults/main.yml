@@ -1,0 +1,1 @@
+muster_ledger_disks: {}

@@ -1,1 +1,0 @@
-muster_names_addresses: "{{ muster_plan.addresses }}"

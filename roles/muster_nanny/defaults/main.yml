@@ -1,1 +1,0 @@
-muster_nanny_settings: "{{ muster_plan.nanny_settings[inventory_hostname] }}"

@@ -1,1 +1,0 @@
-muster_users_accounts: "{{ muster_users | default([]) | muster_read_as('muster_users') }}"
