@@ -10,13 +10,10 @@
   become: true
   any_errors_fatal: true
   pre_tasks:
-    - &set_up
-      name: Apply the roles that the node needs
+    - name: Bring the canary up to date
       ansible.builtin.include_role:
-        name: "{{ muster_needed_role }}"
-      loop: "{{ muster_triage.roles[inventory_hostname] | default([]) }}"
-      loop_control:
-        loop_var: muster_needed_role
+        name: muster_node
+      when: muster_triage.needs[inventory_hostname] | length > 0
   roles:
     - muster_registered
     - muster_smoke
@@ -54,8 +51,8 @@
   hosts: "{{ groups.muster_others | default('!all') }}"
   gather_facts: false
   become: true
-  tasks:
-    - *set_up
+  roles:
+    - muster_node
 
 - name: Let the ssh dispatcher in to the machines that have no nanny
   hosts: "{{ 'ssh' if 'ssh' in groups else '!all' }}"

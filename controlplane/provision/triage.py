@@ -14,7 +14,7 @@ from controlplane.provision.survey import Survey
 
 class Triage(TypedDict):
     groups: dict[str, str]  # the one that each node joins; none, if there is nothing to do on it
-    roles: dict[str, list[str]]  # those that each node needs
+    needs: dict[str, list[str]]  # of those nodes, as the role muster_node takes them
     absent: dict[str, list[str]]  # imaged nodes that cannot be set up now, by the reason
 
 
@@ -41,17 +41,17 @@ def triage(
 
     common = msgspec.convert(plan["cluster"] | {"root_keys": ledger.get("root_keys", ())}, Cluster)
     extras = {*plan["node_roles"], *(node["name"] for node in plan["slurm_nodes"])}
-    roles = {}
+    needs = {}
     for name, survey in reached.items():
         wanted = Description(cluster=common, machine=msgspec.convert(plan["machines"][name], Machine))
-        needed = [] if name in imaged or name == plan["head"] else ["muster_runtime"]
+        needed = [] if name in imaged or name == plan["head"] else ["runtime"]
         if name not in imaged or not _is_settled(survey, wanted, ledger.get("authority")):
-            needed += ["muster_identity", "muster_configure"]
+            needed.append("description")
         if name in extras or plan["makes_ssh_key"]:
-            needed.append("muster_extras")
+            needed.append("extras")
         if needed or name in canaries:
-            roles[name], groups[name] = needed, "muster_canaries" if name in canaries else "muster_others"
-    return Triage(groups=groups, roles=roles, absent=absent)
+            needs[name], groups[name] = needed, "muster_canaries" if name in canaries else "muster_others"
+    return Triage(groups=groups, needs=needs, absent=absent)
 
 
 def _is_settled(survey: Survey, wanted: Description, authority: str | None) -> bool:

@@ -53,11 +53,11 @@ def act(module: AnsibleModule) -> dict[str, Any]:
         changed = ledger.describe(cluster, machines.values())
         known = ledger.nodes()
         for name, disk in module.params["disks"].items():
-            node = known[name]
-            if node.machine.boot == "disk" and disk["current"]:
-                if (node.current, node.previous) != (disk["current"], disk["previous"]):
-                    node.current, node.previous, changed = disk["current"], disk["previous"], True
-                    ledger.put(node, name)
+            node, found = known[name], (disk["current"], disk["previous"])
+            if node.machine.boot == "disk" and disk["current"] and (node.current, node.previous) != found:
+                node.current, node.previous = found
+                ledger.put(node, name)
+                changed = True
     return {
         "changed": changed,
         "root_keys": cluster.root_keys,

@@ -1,0 +1,1 @@
+muster_node_needs: "{{ muster_triage.needs[inventory_hostname] }}"
