@@ -218,7 +218,7 @@ class Nanny:
             if (problems := await health.check(settings, self._link.skew)) != self._problems:
                 self._problems = problems
                 self._link.tell(Health(problems))
-            await asyncio.sleep(settings.health_every)
+            await health.rest(settings, problems)
 
     async def _answer_probe(self, request: web.Request) -> web.Response:
         return web.json_response({"name": self._on.node, "healthy": not self._problems})

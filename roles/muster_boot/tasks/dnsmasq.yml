@@ -21,6 +21,7 @@
 - name: Run dnsmasq
   muster_service:
     name: muster-dnsmasq
+    keep: true
     files: "{{ muster_plan | muster_dnsmasq_files | combine(unit) }}"
     watch: [/etc/hosts]
   vars:

@@ -2,6 +2,7 @@
 - name: Run the boot service
   muster_service:
     name: muster-boot
+    keep: true
     files:
       /etc/systemd/system/muster-boot.service: "{{ lookup('ansible.builtin.template', 'muster-boot.service.j2') }}"
     watch:
@@ -12,8 +13,8 @@
   ansible.builtin.import_tasks: dnsmasq.yml
   when: muster_boot_serves | bool
 
-- name: Stop a dnsmasq that has nobody left to serve  # noqa: command-instead-of-module
-  ansible.builtin.command:
-    cmd: systemctl disable --now muster-dnsmasq
-    removes: /etc/systemd/system/multi-user.target.wants/muster-dnsmasq.service
+- name: Stop a dnsmasq that has nobody left to serve
+  muster_service:
+    name: muster-dnsmasq
+    state: stopped
   when: not muster_boot_serves | bool

@@ -17,12 +17,13 @@
     - name: Load the uplink's rules
       muster_service:
         name: muster-uplink
+        keep: true
         files:
           /etc/muster/uplink.nft: "{{ lookup('ansible.builtin.template', 'uplink.nft.j2') }}"
           /etc/systemd/system/muster-uplink.service: "{{ lookup('ansible.builtin.template', 'muster-uplink.service.j2') }}"
 
-- name: Remove the rules of an uplink that is gone  # noqa: command-instead-of-module
-  ansible.builtin.command:
-    cmd: systemctl disable --now muster-uplink
-    removes: /etc/systemd/system/multi-user.target.wants/muster-uplink.service
+- name: Remove the rules of an uplink that is gone
+  muster_service:
+    name: muster-uplink
+    state: stopped
   when: muster_plan.uplink is none
