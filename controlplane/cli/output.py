@@ -15,10 +15,11 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from tabulate import tabulate  # slow to import, and JSON does without it
-
+    """Plain columns. A library for them takes as long to import as Python takes to start."""
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    click.echo(tabulate(cells, [header.upper() for header in headers], "plain", disable_numparse=True))
+    cells.insert(0, [header.upper() + "  " for header in headers])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
 def printable(text: str) -> str:

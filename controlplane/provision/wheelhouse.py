@@ -26,7 +26,7 @@ from controlplane.provision.files import files_under, folder_digest, locked, pub
 
 NODE_LIBRARIES = (
     *("aiohttp", "click", "clustershell", "cryptography", "jinja2", "msgspec", "pip", "psutil"),
-    *("pyyaml", "tabulate", "tzdata", "uvloop"),
+    *("prometheus-client", "pyyaml", "tzdata", "uvloop"),
 )
 HEAD_LIBRARIES = ("fabric",)
 OLDEST_GLIBC = 36  # Debian 12's, 2.36
