@@ -21,6 +21,7 @@ MODULES = {
     "init": ["init"],
     "inventory": ["inventory"],
     "image": ["image"],
+    "rollout": ["reimage", "rollout", "rollback"],
     "exec": ["exec"],
     "lab": ["lab"],
 }

@@ -3,13 +3,13 @@
 import os
 import pwd
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from controlplane.machine.blocks import with_block
 from controlplane.machine.changes import Changes, read, replace
 from controlplane.model.machines import Account, Mount
+from controlplane.system.accounts import acting_as
 from controlplane.system.mounts import mount_points
 
 SKELETON = Path("/etc/skel")
@@ -58,7 +58,7 @@ def _make_home(account: pwd.struct_passwd, changes: Changes) -> bool:
         except PermissionError:
             if home.exists():  # squashed, it is nobody's
                 home.rmdir()
-            with _acting_as(account):
+            with acting_as(account):
                 if not os.access(home.parent, os.W_OK, effective_ids=True):
                     raise PermissionError(
                         f"root cannot make {home} here; make it on the file server"
@@ -67,7 +67,7 @@ def _make_home(account: pwd.struct_passwd, changes: Changes) -> bool:
         skeleton = {
             path: path.read_bytes() if path.is_file() else None for path in sorted(SKELETON.rglob("*"))
         }
-        with _acting_as(account):
+        with acting_as(account):
             for path, content in skeleton.items():
                 copy = home / path.relative_to(SKELETON)
                 if content is None:
@@ -81,7 +81,7 @@ def _make_home(account: pwd.struct_passwd, changes: Changes) -> bool:
 def _set_keys(account: pwd.struct_passwd, keys: Sequence[str], changes: Changes) -> None:
     """The user's own lines are kept."""
     path = Path(account.pw_dir, ".ssh/authorized_keys")
-    with _acting_as(account):
+    with acting_as(account):
         # A user could put a pipe or something huge there, and so hold up a boot.
         if path.exists() and not (path.is_file() and path.stat().st_size < 2**20):
             raise OSError(f"{path} is not a plain file of under 1 MiB")
@@ -90,17 +90,3 @@ def _set_keys(account: pwd.struct_passwd, keys: Sequence[str], changes: Changes)
                 path.parent.mkdir(mode=0o700, exist_ok=True)
                 replace(path, after, 0o600, durable=bool(before))
             changes.made.append(f"set the SSH keys of {account.pw_name}")
-
-
-@contextmanager
-def _acting_as(user: pwd.struct_passwd) -> Iterator[None]:
-    groups = os.getgroups()
-    os.setgroups([])
-    os.setegid(user.pw_gid)
-    os.seteuid(user.pw_uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-        os.setgroups(groups)

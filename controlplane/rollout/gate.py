@@ -45,22 +45,15 @@ def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
         nodes, verdicts = ledger.nodes(), ledger.verdicts()
         for name, image in images.items():
             ledger.node(name)
-            if verdict := verdicts.get(image):
-                taken = set()
-            else:
-                taken = canaries(image, ledger.get(Admitted, image), nodes)
+            verdict = verdicts.get(image)
+            if not verdict and nodes[name].previous == image:
+                continue  # it has run that image before
+            taken = set() if verdict else canaries(image, ledger.get(Admitted, image), nodes)
             if reason := refusal(name, image, verdict, taken):
                 refused[name] = reason
             elif not verdict and nodes[name].current != image:
                 ledger.put(Admitted((ledger.get(Admitted, image) or Admitted()).nodes | {name}), image)
     return refused
-
-
-def withdraw(ledger: Ledger, name: str, image: str) -> None:
-    """The node never got the image, so another may have its place."""
-    with ledger.transaction():
-        if admitted := ledger.get(Admitted, image):
-            ledger.put(Admitted(admitted.nodes - {name}), image)
 
 
 def pardon(ledger: Ledger, image: str) -> None:

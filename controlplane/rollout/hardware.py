@@ -3,9 +3,10 @@
 import math
 
 from controlplane.model.machines import BootMode
-from controlplane.model.nodes import REIMAGE, Facts, Liveness
+from controlplane.model.nodes import MANUAL, REIMAGE, Facts
 from controlplane.model.units import counted, format_size
 from controlplane.model.views import NodeView
+from controlplane.rollout.waves import Seen
 
 
 def kind_of(view: NodeView | None, boot: BootMode) -> str:
@@ -24,5 +25,10 @@ def holds(view: NodeView) -> list[str]:
     return found + ["blacklisted"] * view.blacklisted + ["outside its hours"] * (not view.in_hours)
 
 
-def is_gone(view: NodeView) -> bool:
-    return view.state in (Liveness.LOST, Liveness.LEFT)
+def bars_the_suite(view: NodeView) -> list[str]:
+    """The suite passes the admins' drain, on a canary that an admin has named, and nothing else."""
+    return [hold for hold in holds(view) if hold != f"drained by {MANUAL}"]
+
+
+def seen_of(view: NodeView | None) -> Seen:
+    return Seen(view.idle, view.busy, bool(holds(view))) if view else Seen()

@@ -17,7 +17,7 @@ from controlplane.model.views import NodeView
 from controlplane.provision.smoke import SmokeJobs
 from controlplane.provision.smoke_files import Packed
 from controlplane.rollout import gate
-from controlplane.rollout.hardware import holds, kind_of
+from controlplane.rollout.hardware import bars_the_suite, holds, kind_of
 from controlplane.rollout.suite import NEEDS, SPEED, declared, is_meant_for
 
 Files = Mapping[str, Packed]
@@ -29,6 +29,13 @@ class Baseline(Struct, frozen=True):
 
     image: str
     speeds: dict[str, float]
+
+
+class QuickJobs(Struct, frozen=True):
+    """The site's, as they were last run. They are kept for nodes that catch up."""
+
+    files: dict[str, Packed]
+    timeout: float
 
 
 @dataclass
@@ -112,6 +119,12 @@ class Proof:
 
     def _try_fully(self, image: str, nodes: Sequence[str], suite: Files) -> None:
         """Gives the image its verdict. The canaries pass or fail together."""
+        present = [self._views[name] for name in nodes if name not in self.failures]
+        if bars := [hold for view in present for hold in bars_the_suite(view) if "health:" not in hold]:
+            self.failures = (
+                dict.fromkeys(nodes, f"The suite cannot run on a node that is {bars[0]}.") | self.failures
+            )
+            return
         report: list[str] = []
         speeds: dict[str, float] = {}
         with self.smoke.unpacked(suite) as jobs:

@@ -2,6 +2,8 @@
 
 import os
 import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -65,3 +67,18 @@ def look_up(user: User, where: str) -> Account:
     return Account(
         user.name, user.uid, entry.pw_gid, tuple(os.getgrouplist(user.name, entry.pw_gid)), entry.pw_dir
     )
+
+
+@contextmanager
+def acting_as(user: pwd.struct_passwd) -> Iterator[None]:
+    """Files are opened with the user's rights, and the head takes the user for the caller."""
+    groups = os.getgroups()
+    os.setgroups([])
+    os.setegid(user.pw_gid)
+    os.seteuid(user.pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(groups)

@@ -5,6 +5,7 @@ from typing import Any
 
 from controlplane.provision.inventory_variables import VARIABLES
 from controlplane.provision.smoke_files import pack_jobs
+from controlplane.rollout.controller import make_request
 
 
 def read_as(value: object, variable: str) -> object:
@@ -23,5 +24,6 @@ class FilterModule:
         return {
             "muster_disks": disks,
             "muster_read_as": read_as,
+            "muster_request": make_request,
             "muster_smoke_files": pack_jobs,
         }

@@ -1,10 +1,8 @@
 """What Muster's modules share."""
 
 import os
-import pwd
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,21 +29,6 @@ def run_with_muster(action: Callable[[AnsibleModule], dict[str, Any]], **options
         module.exit_json(**action(module))
     except MusterError as error:
         module.fail_json(str(error))
-
-
-@contextmanager
-def acting_as(user: pwd.struct_passwd) -> Iterator[None]:
-    """Files are opened with the user's rights, and the head takes the user for the caller."""
-    groups = os.getgroups()
-    os.initgroups(user.pw_name, user.pw_gid)
-    os.setegid(user.pw_gid)
-    os.seteuid(user.pw_uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-        os.setgroups(groups)
 
 
 def last_words(module: AnsibleModule, unit: str) -> str:

@@ -3,7 +3,7 @@ from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.muster import acting_as, run_with_muster
+from ansible.module_utils.muster import run_with_muster
 
 DOCUMENTATION = """
 module: muster_proof
@@ -55,12 +55,15 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.client import Client
     from controlplane.provision.smoke import SmokeJobs
     from controlplane.rollout.phases import PhaseLog
-    from controlplane.rollout.proof import Proof
+    from controlplane.rollout.proof import Proof, QuickJobs
+    from controlplane.system.accounts import acting_as
 
     given, ledger = module.params, Ledger()
     images, log = given["images"], PhaseLog(ledger)
     smoke = SmokeJobs(Client(), given["timeout"], partial(acting_as, pwd.getpwnam("nobody")))
     proof = Proof(smoke, ledger, {image.id: image for image in stored_images()}, given["slowdown"])
+    if (quick := QuickJobs(given["quick"], given["timeout"])) != ledger.get(QuickJobs):
+        ledger.put(quick)
     if given["baseline"]:
         proof.take_baselines(list(images), given["suite"])
     else:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.muster import RUNTIME_RECORD, acting_as, run_with_muster
+from ansible.module_utils.muster import RUNTIME_RECORD, run_with_muster
 
 DOCUMENTATION = """
 module: muster_smoke
@@ -44,6 +44,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.provision.files import value_digest
     from controlplane.provision.smoke import SmokeJobs, run_smoke
     from controlplane.rollout.gate import approve_inherited
+    from controlplane.system.accounts import acting_as
 
     nodes, files, timeout = (module.params[key] for key in ("nodes", "files", "timeout"))
     digest = value_digest([RUNTIME_RECORD.read_text(), module.params["subject"], files])

@@ -1,0 +1,257 @@
+"""From what the admin asks for to a run, with the plan that is shown before it starts."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Struct
+
+from controlplane.boot.ledger import Ledger
+from controlplane.client import Client
+from controlplane.model.errors import BadInput, MusterError
+from controlplane.model.images import Image
+from controlplane.model.imaging import Imaging, Verdict
+from controlplane.model.nodes import REIMAGE
+from controlplane.model.views import NodeView
+from controlplane.provision.progress import folded
+from controlplane.rollout import gate, runs, words
+from controlplane.rollout.hardware import bars_the_suite, holds, kind_of, seen_of
+from controlplane.rollout.node import Report
+from controlplane.rollout.planning import Standing, plan_moves, way_back
+from controlplane.rollout.waves import PAIR, UNDER_WAY, Pace, Stage, Waves, preview
+
+ROLLED_BACK = "It was rolled back"
+
+
+class Request(Struct, kw_only=True):
+    named: dict[str, str]  # each node's image, as the inventory names it
+    ids: dict[str, str]  # of the images that have been built for this run, by the name or id asked for
+    image: str | None = None  # in place of the inventory's
+    head_image: str | None = None  # the inventory's for the head
+    declared: list[str] = []
+    needs_playbook: list[str] = []
+    retry_rejected: bool = False
+    limit: str | None = None
+    failures: str | None = None
+    patience: float = 20.0
+
+
+class Proposed(Struct):
+    text: str
+    reboots: int
+    needs_leave: bool
+
+
+def reboot_due(node: Imaging) -> float:
+    """For how much longer the node may be away in a reboot that a run began."""
+    began = max((phase.at for phase in node.phases[-4:] if phase.name == "rebooting"), default=0.0)
+    over = any(
+        phase.at >= began and phase.name in ("booted", "failed", "in service") for phase in node.phases[-4:]
+    )
+    return 0.0 if over else max(0.0, began + 2 * node.machine.trial_time - time.time())
+
+
+@dataclass
+class Proposal:
+    ledger: Ledger
+    client: Client
+    manifests: Mapping[str, Image]
+    request: Request
+    run: runs.Run
+
+    def make(self, reports: Mapping[str, Report]) -> Proposed:
+        """Fills in the run."""
+        request, run, wanted = self.request, self.run, self._wanted()
+        records = self._records(wanted, reports)
+        views = {view.name: view for view in self.client.nodes(info=True)}
+        nodes = {
+            name: self._standing(node, wanted[name], reports.get(name), views.get(name))
+            for name, node in records.items()
+        }
+        verdicts = self.ledger.verdicts()
+        rejected = sorted(
+            {node.wanted for node in nodes.values() if gate.is_rejected(verdicts.get(node.wanted))}
+        )
+        pardons = rejected if request.retry_rejected and self.run.command != "rollback" else []
+        rejects = self._to_roll_back(nodes, verdicts) if self.run.command == "rollback" else []
+        verdicts = {image: verdict for image, verdict in verdicts.items() if image not in pardons}
+        verdicts |= {image: self._rolled_back(image) for image in rejects}
+
+        everyone = self.ledger.nodes()
+        taken = {
+            image: gate.canaries(image, self.ledger.get(gate.Admitted, image), everyone)
+            for image in {node.wanted for node in nodes.values()} - verdicts.keys()
+        }
+        named = self.run.command == "reimage"
+        insists = named or (self.run.command == "rollout" and request.image is not None)
+        moves = plan_moves(nodes, verdicts, taken, named=named, retreat=not insists)
+        refusals = [
+            gate.refusal("", image, verdicts[image], set()) or ""
+            for image in rejected
+            if image not in pardons and self.run.command != "rollback"
+        ]
+        if named:
+            refusals += [
+                f"{name} does not answer ({reports[name].trouble if name in reports else 'over SSH'}); "
+                "start it, or use --fresh"
+                for name, node in nodes.items()
+                if not node.present
+            ]
+            moves = {name: move for name, move in moves.items() if nodes[name].present}
+        if insists and refusals and not any(move.stage in UNDER_WAY for move in moves.values()):
+            raise MusterError("\n".join(refusals))
+
+        for name in (name for name, move in moves.items() if move.canary and name in views):
+            if bars := bars_the_suite(views[name]):
+                raise BadInput(
+                    f"{name} is {bars[0]}, so it cannot try an image that is not approved; name another"
+                )
+
+        run.waves = waves = Waves(moves, self._pace(len(moves), len(everyone) - 1))
+        run.claims, run.needs_playbook = frozenset(), frozenset(request.needs_playbook)
+        run.pardons, run.rejects, run.refusals = (
+            tuple(pardons),
+            tuple(rejects),
+            tuple(refusals if insists else ()),
+        )
+        behind = self.ledger.every(runs.Behind)
+        run.releases = tuple(
+            name
+            for name, node in nodes.items()
+            if (name in behind and name not in moves) or (_is_drained(views.get(name)) and not node.drained)
+        )
+        copy = msgspec.json.decode(msgspec.json.encode(waves), type=Waves)
+        order = preview(copy, {name: node.seen for name, node in nodes.items()})
+        plan = words.Plan(self.manifests, verdicts, nodes, waves, order)
+        notes = refusals + self._notes(nodes, views, verdicts, waves)
+        agreed = {
+            name for name in waves.at(Stage.OFF) if name in behind and behind[name].image == moves[name].image
+        }
+        reboots = sum(nodes[name].booted != moves[name].image for name in moves.keys() - agreed)
+        return Proposed(
+            plan.text(words.jobs_on(self.client, moves.keys()), notes), reboots, bool(reboots or rejects)
+        )
+
+    def _wanted(self) -> dict[str, str | None]:
+        request = self.request
+        if self.run.command == "rollback":
+            return dict.fromkeys(request.named)
+        if request.image is None:
+            return {name: request.ids[image] for name, image in request.named.items()}
+        image, nodes = request.ids[request.image], list(request.named)
+        if self.run.command == "rollout":
+            # An image goes to the nodes that are meant to run one of its name. One of a new name goes to all.
+            name = self._name(image)
+            meant = [
+                node for node, named in request.named.items() if name == self._name(named, unknown=named)
+            ]
+            elsewhere = any(node.machine.image == name for node in self.ledger.nodes().values())
+            nodes = meant if meant or elsewhere or name == request.head_image else nodes
+        return dict.fromkeys(nodes, image)
+
+    def _name(self, image: str, unknown: str = "") -> str:
+        found = (
+            each.name for each in self.manifests.values() if len(image) > 7 and each.id.startswith(image)
+        )
+        return next(found, unknown)
+
+    def _records(self, wanted: Mapping[str, object], reports: Mapping[str, Report]) -> dict[str, Imaging]:
+        """A disk knows best what is on it. Nodes that are to be installed are left to install.yml."""
+        records = {}
+        for name in wanted:
+            node, status = self.ledger.node(name), reports[name].status if name in reports else None
+            if (
+                status
+                and status.current
+                and (status.current, status.previous) != (node.current, node.previous)
+            ):
+                node.current, node.previous = status.current, status.previous
+                self.ledger.put(node, name)
+            if node.current and not (node.armed and node.armed.until > time.time()):
+                records[name] = node
+            elif self.run.command == "reimage":
+                raise BadInput(f"{name} is yet to be installed; use `muster install {name}`")
+        return records
+
+    def _standing(
+        self, node: Imaging, wanted: str | None, report: Report | None, view: NodeView | None
+    ) -> Standing:
+        assert node.current
+        status = report.status if report else None
+        # One that still has its tasks never got further than its drain.
+        untouched = status and status.booted == node.current and not seen_of(view).idle
+        drained = _is_drained(view) and not untouched
+        return Standing(
+            wanted=wanted or node.current,
+            current=node.current,
+            previous=node.previous,
+            booted=status.booted if status else None,
+            present=bool(status or (drained and reboot_due(node))),
+            drained=drained,
+            declared=node.machine.name in self.request.declared,
+            kind=kind_of(view, node.machine.boot),
+            seen=seen_of(view),
+        )
+
+    def _to_roll_back(self, nodes: Mapping[str, Standing], verdicts: Mapping[str, Verdict]) -> list[str]:
+        if self.request.image:
+            images = [self.request.ids[self.request.image]]
+        elif spreads := self.ledger.every(runs.Spread):
+            latest = max(spread.at for spread in spreads.values())
+            images = [image for image, spread in spreads.items() if spread.at == latest]
+        else:
+            raise MusterError("no node has been re-imaged yet, so there is nothing to roll back")
+        for image in images:
+            after = {**verdicts, image: self._rolled_back(image)}
+            on_it = [node for node in nodes.values() if node.current == image]
+            if on_it and not any(way_back(image, node.previous, after) for node in on_it):
+                raise MusterError(
+                    f"the nodes on {image[:12]} have no earlier image that is not rejected; "
+                    "name one with `muster rollout IMAGE`"
+                )
+        return images
+
+    def _rolled_back(self, image: str) -> Verdict:
+        return Verdict(
+            image=image, name=self._name(image), approved=False, at=time.time(), report=ROLLED_BACK
+        )
+
+    def _pace(self, moving: int, imaged: int) -> Pace:
+        request = self.request
+        if self.run.command == "reimage":
+            return Pace(max(1, moving), moving + 1, request.patience, first_wave=max(1, moving))
+        limit = _count(request.limit, imaged) or max(PAIR, imaged // 4)
+        failures = _count(request.failures, imaged) or max(PAIR, imaged // 20)
+        return Pace(limit, failures, request.patience, limit if self.run.command == "rollback" else PAIR)
+
+    def _notes(
+        self,
+        nodes: Mapping[str, Standing],
+        views: Mapping[str, NodeView],
+        verdicts: Mapping[str, Verdict],
+        waves: Waves,
+    ) -> list[str]:
+        notes: dict[str, list[str]] = {}
+        for name, node in nodes.items():
+            move, named = waves.moves.get(name), self.request.named[name]
+            if move and move.excused:
+                notes.setdefault(f"Stays {' and '.join(holds(views[name]))}", []).append(name)
+            strays = move and self._name(move.image) != named and not move.image.startswith(named)
+            if strays and self.request.image and self.run.command != "rollback":
+                note = f"The next site.yml offers to undo this, unless you change muster_image from {named}"
+                notes.setdefault(note, []).append(name)
+            if gate.is_rejected(verdicts.get(move.image if move else node.current)):
+                notes.setdefault("Stays on a rejected image", []).append(name)
+        return [f"{note}: {folded(names)}" for note, names in notes.items()]
+
+
+def _is_drained(view: NodeView | None) -> bool:
+    return bool(view and any(drain.owner == REIMAGE for drain in view.drains))
+
+
+def _count(amount: str | None, of: int) -> int:
+    if amount and amount.endswith("%"):
+        return max(1, math.floor(of * int(amount[:-1]) / 100))
+    return int(amount or 0)

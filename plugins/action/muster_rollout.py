@@ -1,0 +1,40 @@
+"""The controller's half of the module muster_rollout. It adds who runs it, and what nodes have said."""
+
+import getpass
+import multiprocessing
+import socket
+from typing import Any
+
+import msgspec
+from ansible.plugins.action import ActionBase
+
+from controlplane.provision.image_store import built_images
+from controlplane.rollout.controller import has_died, run_id
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        playbook = multiprocessing.parent_process()
+        assert task_vars
+        assert playbook
+        assert playbook.pid
+        arguments = {
+            **self._task.args,
+            "run": run_id(playbook.pid),
+            "by": f"{getpass.getuser()}@{socket.gethostname()}",
+        }
+        if arguments["step"] != "lock":
+            facts = (
+                task_vars["hostvars"].raw_get(name)["ansible_facts"] for name in arguments.pop("nodes", ())
+            )
+            arguments["reports"] = [each["muster_trial"] for each in facts if "muster_trial" in each]
+        if arguments["step"] == "plan" and self._task.check_mode:  # which sends no image to the head
+            wanted = [image for image in built_images() if image.id in arguments["request"]["ids"].values()]
+            arguments["manifests"] = msgspec.json.encode(wanted).decode()
+        while True:
+            result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
+            if not has_died(result.get("holder", "")):
+                result.pop("invocation", None)
+                return result
+            arguments["dead"] = [*arguments.get("dead", ()), result["holder"]]

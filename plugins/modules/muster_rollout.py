@@ -1,0 +1,121 @@
+import time
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.muster import run_with_muster
+
+DOCUMENTATION = """
+module: muster_rollout
+short_description: Take one of the head's steps in a re-image, a rollout or a rollback
+description:
+  - It runs on the head. The action plugin of the same name adds the run's id, and the nodes' latest reports.
+  - Each step returns phases, which are those that it has recorded.
+author: Muster
+options:
+  step:
+    description:
+      - lock takes the lock. plan returns text, reboots and needs_leave, for a confirmation.
+      - next records the last turn, waits for the next, and returns fetch, wave, baselines, waiting and over.
+      - depart follows the baselines. booted returns the images, canaries and excused for the smoke jobs.
+      - finish gives up the lock, and returns text, well and behind. withdraw only gives up the lock.
+    choices: [lock, plan, next, depart, booted, finish, withdraw]
+    required: true
+  command:
+    description: For lock and plan.
+    choices: [reimage, rollout, rollback]
+  nodes:
+    description: For lock, the nodes that the run may change. For other steps, those whose reports count.
+    type: list
+    elements: str
+    default: []
+  request:
+    description: For plan, from the filter muster_request.
+    type: dict
+  failures:
+    description: For next, those of the last smoke jobs.
+    type: dict
+    default: {}
+"""
+
+LONGEST_WAIT = 60
+
+
+def lock(module: AnsibleModule, ledger: Any) -> dict[str, Any]:
+    from controlplane.rollout import runs
+
+    given = module.params
+    while True:
+        try:
+            runs.start(ledger, given["run"], given["command"], given["by"], given["nodes"], given["dead"])
+            return {}
+        except runs.Locked as error:
+            if error.holder.command != runs.CATCH_UP:
+                return {"failed": True, "msg": str(error), "holder": error.holder.id}
+        time.sleep(1)
+
+
+def act(module: AnsibleModule) -> dict[str, Any]:
+    import msgspec
+
+    from controlplane.boot.images import stored_images
+    from controlplane.boot.ledger import Ledger
+    from controlplane.client import Client
+    from controlplane.model.images import Image
+    from controlplane.rollout import runs
+    from controlplane.rollout.director import Director
+    from controlplane.rollout.node import Report
+    from controlplane.rollout.phases import PhaseLog
+    from controlplane.rollout.proposal import Request
+
+    given, ledger = module.params, Ledger()
+    step, log = given["step"], PhaseLog(ledger)
+    if step == "lock":
+        return {} if module.check_mode else lock(module, ledger)
+    if step == "withdraw":
+        ledger.remove(runs.Run, given["run"])
+        return {}
+    unsent = msgspec.json.decode(given["manifests"], type=list[Image])
+    director = Director(
+        ledger, Client(), {each.id: each for each in (*stored_images(), *unsent)}, given["run"]
+    )
+    reports = {report.node: report for report in msgspec.convert(given["reports"], list[Report])}
+    result: dict[str, Any] = {}
+    if step == "plan":
+        with ledger.transaction(keep=not module.check_mode):
+            if module.check_mode:
+                runs.start(ledger, given["run"], given["command"], given["by"], (), ledger.every(runs.Run))
+            return msgspec.structs.asdict(director.plan(msgspec.convert(given["request"], Request), reports))
+    if step == "next":
+        result = msgspec.to_builtins(director.next(reports, given["failures"], LONGEST_WAIT))
+    elif step == "depart":
+        director.depart()
+    elif step == "booted":
+        moves = director.booted(reports)
+        result["images"] = {name: move.image for name, move in moves.items()}
+        result["canaries"] = [name for name, move in moves.items() if move.canary]
+        result["excused"] = [name for name, move in moves.items() if move.excused]
+    else:
+        result["text"], result["well"] = director.finish()
+        result["behind"] = any(each.unaided for each in ledger.every(runs.Behind).values())
+    phases = log.news(ledger.nodes())
+    return {**result, "phases": phases, "changed": bool(phases)}
+
+
+if __name__ == "__main__":
+    run_with_muster(
+        act,
+        step={
+            "required": True,
+            "choices": ["lock", "plan", "next", "depart", "booted", "finish", "withdraw"],
+        },
+        command={"choices": ["reimage", "rollout", "rollback"]},
+        nodes={"type": "list", "elements": "str", "default": []},
+        request={"type": "dict"},
+        failures={"type": "dict", "default": {}},
+        # From the action plugin
+        run={"required": True},
+        by={"required": True},
+        dead={"type": "list", "elements": "str", "default": []},
+        reports={"type": "list", "elements": "dict", "default": []},
+        manifests={"default": "[]"},
+    )
