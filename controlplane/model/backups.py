@@ -7,13 +7,20 @@ EVERY = 3600.0
 KEEP = 24
 
 
+class BackupSettings(Struct, frozen=True):
+    """/etc/muster/backup.json"""
+
+    to: str | None = None
+    keep: int = KEEP
+
+
 class Part(Struct, frozen=True):
     path: str  # under STATE
     what: str
     why: str
 
 
-# The manual prints this table, and `muster backup` follows it, in this order.
+# The manual prints this table, and `muster backup` follows it.
 PARTS = (
     Part(
         "head/muster.db", "The queue, the roster, the catalog and users' usage", "Nothing else records them"
