@@ -84,7 +84,9 @@ def _begin_epoch(store: Store, manifest: Manifest) -> None:
     for job in unfinished:
         job.hold = Hold(job.hold.reason) if job.hold else AWAITING
         store.save(job)
-    store.save_document(Epoch(number=next_number(earlier.number), secret=earlier.secret, restoration=restoration))
+    store.save_document(
+        Epoch(number=next_number(earlier.number), secret=earlier.secret, restoration=restoration)
+    )
     skipped = IDS_SKIPPED + int(IDS_PER_SECOND * max(0, time.time() - manifest.taken_at))
     store.save_meta(LAST_JOB, last_job + skipped)
     store.save_meta(LEASE_IN_FORCE, max(store.meta(LEASE_IN_FORCE), manifest.longest_lease))

@@ -1,8 +1,8 @@
 """The folder that holds a head's backups.
 
-    muster-backups/TIME/manifest.json   what the backup consists of, with digests
-    muster-backups/TIME/files.tar.gz    every file and folder; the large files are empty here
-    muster-backups/large/DIGEST         their contents, which the backups share
+muster-backups/TIME/manifest.json   what the backup consists of, with digests
+muster-backups/TIME/files.tar.gz    every file and folder; the large files are empty here
+muster-backups/large/DIGEST         their contents, which the backups share
 """
 
 import os
@@ -104,8 +104,8 @@ class Shelf:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         if (status := self.folder.stat()).st_uid != os.geteuid() or status.st_mode & 0o077:
             raise MusterError(
-                f"others could read {self.folder}, and a backup holds the cluster's keys; give it to root with "
-                "mode 0700 (NFS needs no_root_squash for that, and CIFS dir_mode=0700)"
+                f"others could read {self.folder}, and a backup holds the cluster's keys; give it to root "
+                "with mode 0700 (NFS needs no_root_squash for that, and CIFS dir_mode=0700)"
             )
         (self.folder / LARGE).mkdir(mode=0o700, exist_ok=True)
 
@@ -132,14 +132,14 @@ class Shelf:
 
 
 def check_elsewhere(place: Path, own: list[Path]) -> None:
-    """A folder on which nothing is mounted is on one of the head's own file systems, and so is refused too."""
+    """A mount point with nothing mounted is on the head's own disk, and so is refused too."""
     mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     device, real = place.stat().st_dev, place.resolve()
     kind = next((mounts[path] for path in (real, *real.parents) if path in mounts), "")
     if kind in IN_MEMORY or any(path.stat().st_dev == device for path in own if path.exists()):
         raise BadInput(
-            f"{place} is on this machine's own {'memory' if kind in IN_MEMORY else 'disk'}, and would be lost "
-            "with it; mount another machine's folder there, or pass --on-this-machine"
+            f"{place} is on this machine's own {'memory' if kind in IN_MEMORY else 'disk'}, and would be "
+            "lost with it; mount another machine's folder there, or pass --on-this-machine"
         )
 
 

@@ -78,7 +78,9 @@ def _ids(connection: sqlite3.Connection, query: str) -> set[int]:
 def _link_state(state: Path, copy: Path, jobs: set[int], linked: dict[str, int]) -> None:
     for name in ("spool", "spool/jobs"):
         _make_like(state / name, copy / name)
-    dispatchers = [path.name for path in state.glob("*/") if path.is_dir() and path.name not in ("spool", SNAPSHOT)]
+    dispatchers = [
+        path.name for path in state.glob("*/") if path.is_dir() and path.name not in ("spool", SNAPSHOT)
+    ]
     for name in (*dispatchers, "spool/checkpoints", *(f"spool/jobs/{job}" for job in jobs)):
         _link_tree(state / name, copy / name, linked)
 

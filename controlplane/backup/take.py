@@ -96,7 +96,9 @@ def _check_own(earlier: list[Backup], lineage: str, epoch: Epoch) -> None:
                 f"{backup.manifest.cluster}; restore from them, move them away, or choose another folder"
             )
         if backup.manifest.epoch > epoch.number:
-            raise MusterError(f"{backup.folder} is from a head that has replaced this one; switch this one off")
+            raise MusterError(
+                f"{backup.folder} is from a head that has replaced this one; switch this one off"
+            )
 
 
 def _add_head(archive: Archive, layout: Layout, copy: Path, settled: list[Path]) -> None:

@@ -15,6 +15,7 @@ MODULES = {
     "report": ["report"],
     "feed": ["feed"],
     "catalog": ["catalog"],
+    "backup": ["backup", "held", "release"],
     "daemons": ["head", "nanny", "boot-service", "renew"],
     "discover": ["discover"],
     "local": ["local"],

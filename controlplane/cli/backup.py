@@ -59,7 +59,10 @@ def list_(folder: Path | None, as_json: bool) -> None:
         return
     print_table(
         ["backup", "taken", "age", "size"],
-        [(name, clock(at), format_duration(max(0, time.time() - at)), format_size(size)) for name, at, size in rows],
+        [
+            (name, clock(at), format_duration(max(0, time.time() - at)), format_size(size))
+            for name, at, size in rows
+        ],
     )
 
 
@@ -82,7 +85,9 @@ def restore(folder: Path) -> None:
 
     found = find_backup(_place(folder))
     restored = restoring.restore(found, _head()[1])
-    click.echo(f"Restored the backup of {clock(found.manifest.taken_at)}. Start the head, and see `muster held`.")
+    click.echo(
+        f"Restored the backup of {clock(found.manifest.taken_at)}. Start the head, and see `muster held`."
+    )
     if restored.set_aside:
         click.echo(f"What was here before is in {restored.set_aside}.")
 
@@ -102,7 +107,9 @@ def held(as_json: bool) -> None:
     if lost := holds.lost_jobs:
         more = f" and {len(lost) - LOST_JOBS_SHOWN} more" if len(lost) > LOST_JOBS_SHOWN else ""
         listed = ", ".join(map(str, lost[:LOST_JOBS_SHOWN])) + more
-        notice(f"jobs that ran after the backup of {clock(holds.backup_taken_at)}, and are not in it: {listed}")
+        notice(
+            f"jobs that ran after the backup of {clock(holds.backup_taken_at)}, and are not in it: {listed}"
+        )
 
 
 @click.command()

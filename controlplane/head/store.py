@@ -68,6 +68,11 @@ class Store:
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self._writer.executescript(f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT")
 
+    def close(self) -> None:
+        if hasattr(self._readers, "connection"):
+            self._readers.connection.close()
+        self._writer.close()
+
     # Writing
 
     def save(self, record: JobRecord | TaskRecord | Usage | Node | Entry) -> None:
