@@ -24,6 +24,8 @@ MODULES = {
     "image": ["image"],
     "rollout": ["reimage", "rollout", "rollback"],
     "exec": ["exec"],
+    "docs": ["docs"],
+    "drift": ["drift"],
     "lab": ["lab"],
 }
 COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}

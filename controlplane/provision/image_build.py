@@ -72,13 +72,13 @@ def current_image(definition: Definition, images: Sequence[Image]) -> Image | No
 
 def _built_from(definition: Definition, images: Sequence[Image]) -> list[Image]:
     """The newest first, with whichever Muster. Once the line was built afresh, what is older is out."""
-    recipes = [_recipe(ancestor) for ancestor in definition.lineage()]
+    recipes = [recipe_of(ancestor) for ancestor in definition.lineage()]
     freshest = max((image.bootstrapped_at for image in images if image.recipe in recipes), default=0)
     found = (image for image in images if (image.recipe, image.bootstrapped_at) == (recipes[-1], freshest))
     return sorted(found, key=lambda image: -image.built_at)
 
 
-def _recipe(definition: Definition) -> str:
+def recipe_of(definition: Definition) -> str:
     return value_digest([platform.machine(), *(ancestor.digest() for ancestor in definition.lineage())])
 
 
@@ -89,7 +89,7 @@ def _muster_digest(definition: Definition) -> str:
 
 def _build(definition: Definition, start: Image | None, say: Say) -> Image:
     """`start` is the parent, or this very definition's image with another Muster in it."""
-    is_update = start is not None and start.recipe == _recipe(definition)
+    is_update = start is not None and start.recipe == recipe_of(definition)
     say(f"{'Updating Muster in' if is_update else 'Building'} the image {definition.name}")
     started, muster = time.time(), _muster_digest(definition)
     work = store() / ".build"
@@ -108,7 +108,7 @@ def _build(definition: Definition, start: Image | None, say: Say) -> Image:
             id=file_digest(work / ROOT),
             name=definition.name,
             parent=(start.parent if is_update else start.id) if start else None,
-            recipe=_recipe(definition),
+            recipe=recipe_of(definition),
             muster=muster,
             release=definition.release,
             machine=platform.machine(),

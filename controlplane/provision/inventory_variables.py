@@ -179,6 +179,8 @@ VARIABLES: dict[str, Reader] = {
     "muster_backup_to": path,
     "muster_backup_every": _backup_interval,
     "muster_backup_keep": whole(1, 10_000),
+    "muster_manual_address": address,
+    "muster_manual_port": whole(1024, 65535),
     "muster_time_servers": list_of(host),
     "muster_smoke_jobs": text,
     "muster_smoke_timeout": lambda value: parse_duration(str(value)),

@@ -44,14 +44,17 @@ class Plan(TypedDict):
     digest: str  # of what site.yml makes of the inventory
 
 
-def make_plan(hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Plan:
+def make_plan(
+    hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]], look_up: bool = True
+) -> Plan:
+    """Without `look_up`, a host name stands for its address, and no name server is asked."""
     (head,) = groups["head"]
     given = {name: hosts[name] for name in members_of(groups)}
     values = {
         name: {key: VARIABLES[key](value) for key, value in variables.items() if key in _READ}
         for name, variables in given.items()
     }
-    addresses = {name: _address(name, variables) for name, variables in given.items()}
+    addresses = {name: _address(name, variables, look_up) for name, variables in given.items()}
     cluster = {key: host[key] for host in values.values() for key in CLUSTER_WIDE if key in host}
     head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
     head_settings["members"] = sorted(groups.get("compute", ()))
@@ -111,13 +114,15 @@ def _nanny_settings(values: Variables, given: Variables) -> dict[str, Any]:
     return settings
 
 
-def _address(name: str, variables: Variables) -> str:
+def _address(name: str, variables: Variables, look_up: bool) -> str:
     """A host name is looked up here, once. On its own machine it often stands for loopback."""
     typed = str(variables.get("muster_address") or variables.get("ansible_host") or name).strip()
     try:
         return str(ip_address(typed))
     except ValueError:
         remedy = "set muster_address to its address on the cluster's network"
+    if not look_up:
+        return typed
     try:
         found = socket.gethostbyname(typed)
     except (OSError, UnicodeError):

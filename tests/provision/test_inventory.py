@@ -39,6 +39,8 @@ RIGHT = {
     "muster_settings": {"heartbeat": "20s", "lease": "2m", "yacs_port": False},
     "muster_shared": ["/home"],
     "muster_head_packages": ["./policy", "numpy==2.3.0"],
+    "muster_manual_address": "0.0.0.0",
+    "muster_manual_port": 8080,
     "muster_time_servers": ["ntp.example"],
     "muster_smoke_jobs": "smoke",
     "muster_smoke_timeout": "20m",

@@ -1,0 +1,1 @@
+"""The manual that a cluster writes of itself, and its drift from the inventory."""
