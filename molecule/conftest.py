@@ -3,11 +3,14 @@
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import testinfra
 
+from controlplane.lab import file_server
 from controlplane.lab.access import CONFIG
+from controlplane.lab.layout import SHARED
 
 PROJECT = Path(__file__).parents[1]
 
@@ -37,3 +40,24 @@ def here():
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def nfs():
+    """A share that squashes root, as /data on every machine once site.yml has had `variables`.
+
+    VMs mount it by NFS. Containers cannot, and bind it. /data/bo is closed to all but bo.
+    """
+    (home := SHARED / "nfs/bo").mkdir(mode=0o700, parents=True, exist_ok=True)
+    os.chown(home, 2002, 2002)
+    mounts = {
+        "vm": [{"path": "/data", "source": file_server.SOURCE, "options": "vers=4.1"}],
+        "container": [{"path": "/data", "source": "/shared/nfs", "type": "bind"}],
+    }
+    variables = {
+        "lab_mounts": mounts,
+        "muster_mounts": "{{ lab_mounts['vm' if inventory_hostname[0] == 'v' else 'container'] }}",
+        "muster_shared": ["/data"],
+    }
+    with file_server.serving(home.parent) as server:
+        yield SimpleNamespace(folder=home.parent, variables=variables, server=server)
