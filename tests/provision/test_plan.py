@@ -111,3 +111,36 @@ def test_a_group_turns_its_dispatcher_on_and_the_default_is_one_that_has_nodes(g
     assert (head.dispatcher, head.dispatchers) == (default, others)
     assert [host.name for host in head.ssh_hosts] == groups.get("ssh", [])
     assert head.slurm_spool == ("/home/muster-slurm" if "slurm" in groups else None)
+
+
+def test_each_machine_is_described_and_no_secret_is():
+    bmc = {"protocol": "ipmi", "address": "b", "user": "u", "password": "sesame"}
+    disk = {"muster_boot": "disk", "muster_disk": {"only": "yes"}, "muster_bmc": bmc}
+    made = plan(n0=disk | {"muster_uplink": "eth0"}, n1=disk, n2=disk | {"muster_image": "gpu"})
+    assert [machine["image"] for machine in made["machines"].values()] == [
+        "head",
+        "compute",
+        "gpu",
+        None,
+        None,
+    ]
+    assert (made["imaged"], made["cluster"]["gateway"]) == (["n1", "n2"], "192.0.2.1")
+    assert "sesame" not in str(made)
+
+
+@pytest.mark.parametrize(
+    ("source", "where", "head_mounts", "shared"),
+    [
+        ("n0:/home", ["n0", *NODES], False, True),
+        ("192.0.2.1:/home/", NODES, False, True),
+        ("n0:/export/home", ["n0", *NODES], True, True),
+        ("n0:/export/home", NODES, False, False),
+        ("filer:/home", ["n0", *NODES], True, True),
+        ("filer:/home", NODES, False, False),
+        ("filer:/home", ["n0", *NODES[:3]], True, False),
+    ],
+)
+def test_a_mount_is_shared_where_the_head_and_every_node_see_it(source, where, head_mounts, shared):
+    made = plan(**{name: {"muster_mounts": [{"path": "/home", "source": source}]} for name in where})
+    assert bool(made["machines"]["n0"]["mounts"]) == head_mounts
+    assert made["head_settings"].get("shared", []) == ["/home"] * shared
