@@ -164,6 +164,11 @@ def _host_faults(host: _Host, is_head: bool) -> Iterator[str]:
         if not re.fullmatch(r"[A-Za-z0-9]+([.-]+[A-Za-z0-9]+)*", host.name):
             yield "an imaged machine takes this for its host name; use only letters, digits, '.' and '-'"
 
+    for kept in host.values.get("muster_persistent", ()):
+        for mount in host.values.get("muster_mounts", ()):
+            if f"{kept}/".startswith(f"{mount['path']}/"):
+                yield f"the mount on {mount['path']} would hide {kept}; take that out of muster_persistent"
+
     address, network = host.address, host.values.get("muster_network")
     if isinstance(address, str):
         is_name = re.fullmatch(r"(?![0-9.]*\Z)[\w.-]+", address)

@@ -109,6 +109,8 @@ def scratch(value: object) -> int:
 def trial_time(value: object) -> float:
     if (seconds := parse_duration(str(value))) < 1:
         raise Wrong(f"no trial can pass within {value}; allow for a boot and a smoke job, as in 30m")
+    if seconds > 18 * 3600:
+        raise Wrong(f"no watchdog counts as far as {value}; give at most 18h")
     return seconds
 
 

@@ -1,9 +1,11 @@
 import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +14,7 @@ from controlplane.provision.inventory_variables import VARIABLES
 
 GROUPS = {"head": ["n0"], "compute": ["n1", "n2", "n3"]}
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA ada@desk"
+DISKLESS = {"muster_boot": "diskless", "muster_mac": "52:54:00:ab:cd:09"}
 RIGHT = {
     "muster_smoke_suite": "smoke",
     "muster_smoke_slowdown": 1.5,
@@ -130,6 +133,27 @@ def test_the_manual_describes_every_variable():
         ({"muster_users": [{"name": "a"}]}, "user a: it has no uid"),
         ({"muster_users": [{"name": "a", "uid": 7}, {"name": "b", "uid": "7"}]}, "2 users have the uid 7"),
         ({"muster_users": [{"name": "a", "uid": 7, "ssh_keys": ["~/id.pub"]}]}, "not an SSH public key"),
+        ({"muster_mounts": [{"path": "/home", "source": "/home"}]}, "names no NFS server"),
+        ({"muster_mounts": [{"path": "/var", "source": "a:/b"}]}, "the system's or Muster's own"),
+        ({"muster_mounts": [{"path": "/a b", "source": "a:/b"}]}, "use no spaces"),
+        ({"muster_mounts": [{"path": "/a", "source": "a:/b\nc"}]}, "is not a file system"),
+        ({"muster_mounts": [{"path": p, "source": "a:/b"} for p in ("/a", "//a/")]}, "/a is listed twice"),
+        ({"muster_mounts": [{"path": "/a", "source": "a:/b", "options": "password=x"}]}, "this secret"),
+        ({"muster_persistent": ["/etc"]}, "the system's or Muster's own"),
+        ({"muster_persistent": ["/data/../etc"]}, "write the path in full"),
+        ({**DISKLESS, "muster_persistent": ["/data"]}, "a diskless node keeps nothing"),
+        (
+            {"muster_persistent": ["/data/a"], "muster_mounts": [{"path": "/data", "source": "a:/b"}]},
+            "the mount on /data would hide",
+        ),
+        ({"muster_scratch": "1M"}, "at least 128M"),
+        ({"muster_kernel_options": "quiet ${x}"}, "not a kernel option"),
+        ({"muster_kernel_options": "muster.mode=install"}, "is for Muster to set"),
+        ({"muster_trial_time": 30}, "a number and a unit"),
+        ({"muster_trial_time": "2d"}, "at most 18h"),
+        ({"muster_root_keys": []}, "nobody could log in"),
+        ({"muster_dhcp": "proxi"}, "did you mean proxy?"),
+        ({"muster_node_roles": ["../x"]}, "not a role's name"),
         ({"muster_network": "192.0.2.1/24"}, "did you mean 192.0.2.0/24?"),
         ({"ansible_host": "198.51.100.1"}, "outside the network"),
         ({"ansible_host": "192.0.2.255"}, "reserved"),
@@ -140,6 +164,42 @@ def test_a_mistake_names_its_host_and_remedy(variables, said):
     (line,) = mistakes(n2=variables)
     assert line.startswith("n2: ")
     assert said in line
+
+
+@pytest.mark.parametrize(
+    ("hosts", "said"),
+    [
+        ({"n0": DISKLESS}, "n0: muster_boot is diskless, but the head serves the boot"),
+        ({"n0": {"muster_uplink": "eth1"}}, "n0: eth1 faces the nodes"),
+        ({"n1": {"muster_gateway": "198.51.100.1"}}, "inventory: muster_gateway 198.51.100.1 is outside"),
+        ({"n0": {"muster_dhcp": "proxy"}, "n1": {"muster_dhcp": "server"}}, "n1: muster_dhcp is server, but"),
+    ],
+)
+def test_the_network_must_add_up(hosts, said):
+    (line,) = mistakes(**hosts)
+    assert line.startswith(said)
+
+
+def test_imaged_nodes_need_an_interface_and_an_ipv4_network():
+    def remedies(**common):
+        found = check({"n0": common, "n1": common | DISKLESS}, {"head": ["n0"], "compute": ["n1"]})
+        return [mistake.fault.rpartition("; ")[2] for mistake in found]
+
+    assert remedies() == ["set it for all", "set muster_interface"]
+    assert remedies(muster_interface="e", muster_network="2001:db8::/64") == ["give an IPv4 muster_network"]
+
+
+@pytest.mark.parametrize(
+    "bmc",
+    [
+        "4711",
+        {"4711": None},
+        *({**RIGHT["muster_bmc"], key: 4711.5} for key in (*RIGHT["muster_bmc"], "port")),
+    ],
+)
+def test_no_mistake_repeats_any_part_of_a_bmc(bmc):
+    assert (found := mistakes(n1={"muster_bmc": bmc}))
+    assert "4711" not in str(found)
 
 
 def test_every_fault_within_one_value_is_listed():
@@ -262,6 +322,27 @@ def test_vaulted_values_are_checked_when_the_password_is_given(tmp_path):
     assert (
         "did you mean disk?" in muster_check(tmp_path, files, "hosts", "--vault-password-file", "password")[1]
     )
+
+
+def test_a_bmcs_password_is_refused_in_plain_text_alone(tmp_path):
+    vault = VaultLib([("default", VaultSecret(b"open"))])
+    bmc = "muster_bmc:\n  protocol: ipmi\n  address: b\n  user: u\n  password: "
+    inline = "!vault |\n" + textwrap.indent(vault.encrypt("sesame").decode(), "    ")
+    variables = {
+        "n1": f"{bmc}sesame",
+        "n2": f"elsewhere: sesame\n{bmc}'{{{{ elsewhere }}}}'",
+        "n3": f"{bmc}'ses{{{{ sesame'",
+        "n4": f"{bmc}{inline}",
+        "n5": f"elsewhere: {inline}{bmc}'{{{{ elsewhere }}}}'",
+        "n6": vault.encrypt(f"{bmc}sesame").decode(),
+        "n7": f"{bmc}\"{{{{ lookup('env', 'PATH') }}}}\"",
+    }
+    files = {f"host_vars/{name}.yml": text for name, text in variables.items()}
+    files |= {"hosts": "[head]\nn0\n[compute]\nn[1:7]\n", "password": "open"}
+    _, said = muster_check(tmp_path, files, "hosts", "--vault-password-file", "password")
+    assert "has 2 mistakes:\n  n1,n2: muster_bmc: its password is in plain text" in said
+    assert "n3: muster_bmc: it cannot be worked out" in said
+    assert "sesame" not in said
 
 
 @pytest.mark.parametrize(
