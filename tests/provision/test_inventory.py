@@ -77,6 +77,10 @@ RIGHT = {
     "muster_bmc": {"protocol": "IPMI", "address": "bmc1.example", "user": "root", "password": "sesame"},
     "muster_mounts": [{"path": "/home", "source": "n0:/home", "options": ["vers=4.2", "nosuid"]}],
     "muster_node_roles": ["site_sssd"],
+    "muster_head_items": [{"package": "tmux", "why": "For long sessions"}],
+    "muster_backup_to": "/mnt/backups",
+    "muster_backup_every": "6h",
+    "muster_backup_keep": 5,
 }
 
 
