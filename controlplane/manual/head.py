@@ -14,10 +14,6 @@ class Service(NamedTuple):
     purpose: str
     ports: tuple[tuple[str, str], ...] = ()  # each with what it is for
 
-    @property
-    def is_musters(self) -> bool:
-        return self.unit.startswith("muster-")
-
 
 def manual_place(site: Site) -> tuple[str, int]:
     return site.value("muster_manual_address", MANUAL_ADDRESS), site.value("muster_manual_port", MANUAL_PORT)
@@ -42,6 +38,8 @@ def services(site: Site) -> Iterator[Service]:
         if plan["dhcp"] == "proxy":
             ports[1] = ("67/udp, 4011/udp", "Proxy DHCP, beside the network's own server")
         yield Service("muster-dnsmasq", "Network boot and names", tuple(ports))
+    if plan["uplink"]:
+        yield Service("muster-uplink", "Lets the nodes reach other networks")
     if plan["head"] in plan["nanny_settings"]:
         yield Service("muster-nanny", "Runs tasks on the head itself")
     if site.value("muster_backup_to"):
