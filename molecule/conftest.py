@@ -1,6 +1,7 @@
 """What the scenarios' tests share. Connections go by the lab's SSH settings, and so stay inside it."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,8 +10,9 @@ import pytest
 import testinfra
 
 from controlplane.lab import file_server
-from controlplane.lab.access import CONFIG
+from controlplane.lab.access import CONFIG, ssh_command
 from controlplane.lab.layout import SHARED
+from tests.manual.printed import blocks_in
 
 PROJECT = Path(__file__).parents[1]
 
@@ -26,12 +28,12 @@ def here():
     """Runs a command on this machine as an admin would: with nothing of Molecule's in its environment."""
     env = {key: value for key, value in os.environ.items() if not key.startswith(("ANSIBLE_", "MOLECULE_"))}
 
-    def run(*command, status=0, cwd=PROJECT, **variables):
+    def run(*command, status=0, cwd=PROJECT, stdin=subprocess.DEVNULL, **variables):
         done = subprocess.run(
             command,
             cwd=cwd,
             env=env | variables,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -61,3 +63,23 @@ def nfs():
     }
     with file_server.serving(home.parent) as server:
         yield SimpleNamespace(folder=home.parent, variables=variables, server=server)
+
+
+@pytest.fixture(scope="session")
+def as_printed(here, tmp_path_factory):
+    """Runs a block of the manual of the site in `cwd`, where it says to, and answers yes if it asks."""
+
+    def run(block, status=0, cwd=PROJECT, **variables):
+        folder = tmp_path_factory.mktemp("manual")
+        here("muster", "docs", "--out", folder, cwd=cwd, **variables)
+        on, commands = blocks_in(folder)[block]
+        shell = ["bash", "-e", "-c", commands]
+        if on != "site":
+            login = "root@n0" if on == "head" else "bo@n0"
+            return here(*ssh_command(login), f"cd $(mktemp -d -p ~) && {shlex.join(shell)}", status=status)
+        keyboard, terminal = os.openpty()
+        with os.fdopen(keyboard, "wb", buffering=0) as typed, os.fdopen(terminal) as stdin:
+            typed.write(b"yes\n" * 3)
+            return here(*shell, status=status, cwd=cwd, stdin=stdin, **variables)
+
+    return run
