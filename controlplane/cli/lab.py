@@ -1,4 +1,4 @@
-"""`muster lab`: a whole cluster in containers on this machine."""
+"""`muster lab`: a whole cluster on this machine, in containers and VMs."""
 
 import os
 
@@ -7,36 +7,53 @@ import click
 from controlplane.cli.output import print_table
 from controlplane.lab import cluster
 from controlplane.lab.access import ssh_command
-from controlplane.lab.layout import INVENTORY, MOST_NODES, find_machine
+from controlplane.lab.layout import INVENTORY, MOST_NODES, VMS, Container, Machine, find_machine
+from controlplane.lab.power import is_on
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.provision.host import require_root
-from controlplane.provision.image_store import find_image
 
 
 @click.group()
 def lab() -> None:
-    """A whole cluster in containers on this machine."""
+    """A whole cluster on this machine, in containers and VMs."""
 
 
 @lab.command()
-@click.option("--nodes", type=click.IntRange(1, MOST_NODES), help="How many compute nodes.  [default: 4]")
+@click.option(
+    "--nodes", type=click.IntRange(0, MOST_NODES), help="How many containers compute.  [default: 4]"
+)
+@click.option("--vm", "every_vm", is_flag=True, help="Add the blank QEMU nodes v1, v2 and v3.")
+@click.option("--vms", default="", metavar="NAMES", help="Add only these QEMU nodes, such as v1,v3.")
 @click.option(
     "--image", "choices", multiple=True, metavar="NODE=NAME", help="Boot NODE from images/NAME.yml."
 )
-def up(nodes: int | None, choices: tuple[str, ...]) -> None:
-    """Build the images that are missing, and start the machines that are off."""
+def up(nodes: int | None, every_vm: bool, vms: str, choices: tuple[str, ...]) -> None:
+    """Build the images that are missing, and start the containers that are off."""
     images = {}
     for choice in choices:
         node, _, images[node] = choice.partition("=")
         if not images[node]:
             raise BadInput(f"--image {choice}: give a machine and an image, such as n4=compute")
-    machines = cluster.up(nodes, images, lambda line: click.echo(line, err=True))
-    built = {machine.image: find_image(machine.image) for machine in machines}
+    named = vms.lower().replace(",", " ").split() or (list(VMS) if every_vm else [])
+    machines = cluster.up(nodes, named, images, lambda line: click.echo(line, err=True))
     print_table(
-        ["machine", "address", "image", "id"],
-        ([m.name, m.address, built[m.image].name, built[m.image].short_id] for m in machines),
+        ["machine", "address", "kind", "image", "power"],
+        ([m.name, m.address, _kind(m), m.definition, "on" if is_on(m) else "off"] for m in machines),
     )
     click.echo(f"The lab is up, and its inventory is {INVENTORY}", err=True)
+
+
+def _kind(machine: Machine) -> str:
+    if isinstance(machine, Container):
+        return "container" if machine.imaged else "container, to adopt"
+    return f"VM, {machine.firmware}, {'disk' if machine.has_disk else 'diskless'}, {machine.protocol}"
+
+
+@lab.command()
+@click.argument("node")
+def wipe(node: str) -> None:
+    """Switch a machine off and empty its disk. `muster lab up` then starts a container anew."""
+    cluster.wipe(node)
 
 
 @lab.command(context_settings={"allow_interspersed_args": False})

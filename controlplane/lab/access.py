@@ -1,4 +1,4 @@
-"""The way into the lab: its SSH keys and settings, and the inventory that uses them."""
+"""The way into the lab: its SSH keys and settings."""
 
 import shlex
 import shutil
@@ -6,18 +6,14 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from controlplane.lab.commands import run
-from controlplane.lab.layout import INTERFACE, INVENTORY, LAB, NETWORK, SWITCH, Machine
+from controlplane.lab.layout import LAB, SWITCH, Machine
 from controlplane.lab.network import inside
 
 SSH = LAB / "ssh"
 CONFIG, KEY, KNOWN_HOSTS = SSH / "config", SSH / "key", SSH / "known_hosts"
-HOST_KEY = "etc/ssh/ssh_host_ed25519_key"
 # ssh itself then opens no socket, whatever address it is given.
 PROXY = f"{shlex.join(inside(SWITCH))} nc %h %p"
-SLOTS = 2
 
 
 def ssh_command(destination: str, *options: str) -> list[str]:
@@ -31,51 +27,20 @@ def hang_up(machine: Machine | None = None) -> None:
         subprocess.run(ssh_command("lab", "-S", str(socket), "-O", "exit"), capture_output=True)
 
 
-def write_access(machines: Sequence[Machine]) -> None:
-    """Host keys are made here and put on the volumes, so not even the first connection goes unchecked."""
+def write_access(machines: Sequence[Machine]) -> str:
+    """Returns the public key that opens every account."""
     SSH.mkdir(mode=0o700, exist_ok=True)
-    public_key = _key_pair(KEY)
-    known = []
-    for machine in machines:
-        known.append(f"{machine.address} {_key_pair(machine.volume / HOST_KEY)}\n")
-        (machine.volume / "root/.ssh").mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.copyfile(f"{KEY}.pub", machine.volume / "root/.ssh/authorized_keys")
-    KNOWN_HOSTS.write_text("".join(known))
+    KNOWN_HOSTS.touch()
     CONFIG.write_text(ssh_config(machines))
-    draft = INVENTORY.with_suffix(".new")
-    draft.write_text(yaml.safe_dump(inventory(machines, public_key), sort_keys=False))
-    draft.replace(INVENTORY)
+    return _key_pair(KEY)
 
 
-def inventory(machines: Sequence[Machine], public_key: str) -> dict[str, object]:
-    head, *nodes = machines
-    return {
-        "all": {
-            "vars": {
-                "muster_cluster": "lab",
-                "muster_network": str(NETWORK),
-                "muster_interface": INTERFACE,
-                "muster_users": [
-                    {"name": "ada", "uid": 2001, "admin": True, "ssh_keys": [public_key]},
-                    {"name": "bo", "uid": 2002, "ssh_keys": [public_key]},
-                ],
-            }
-        },
-        "head": {"hosts": {head.name: _host(head)}},
-        "compute": {"vars": {"muster_slots": SLOTS}, "hosts": {node.name: _host(node) for node in nodes}},
-    }
-
-
-def _host(machine: Machine) -> dict[str, str]:
-    return {
-        "ansible_host": str(machine.address),
-        "ansible_user": "root",
-        "ansible_connection": "ssh",
-        # Either of these keeps ssh inside the lab. As host variables, they outrank a site's group_vars.
-        "ansible_ssh_args": f"-F {CONFIG}",
-        "ansible_ssh_common_args": f"-o {shlex.quote(f'ProxyCommand={PROXY}')}",
-        "muster_mac": machine.mac,
-    }
+def admit(machine: Machine, disk: Path, host_keys: str) -> None:
+    """Its host key is made here and put on its disk, so not even the first connection goes unchecked."""
+    with KNOWN_HOSTS.open("a") as known:
+        known.write(f"{machine.address} {_key_pair(disk / host_keys / 'ssh_host_ed25519_key')}\n")
+    (disk / "root/.ssh").mkdir(mode=0o700, parents=True, exist_ok=True)
+    shutil.copyfile(f"{KEY}.pub", disk / "root/.ssh/authorized_keys")
 
 
 def ssh_config(machines: Sequence[Machine]) -> str:
@@ -85,11 +50,12 @@ def ssh_config(machines: Sequence[Machine]) -> str:
         "IdentityFile": KEY,
         "IdentitiesOnly": "yes",
         "UserKnownHostsFile": KNOWN_HOSTS,
+        "GlobalKnownHostsFile": LAB / "machines/n0/disk/var/lib/muster/ca/known_hosts",  # for the VMs
         "StrictHostKeyChecking": "yes",
         "ControlMaster": "auto",
         "ControlPath": f"{SSH}/%r@%h",
         "ControlPersist": "10m",
-        "ConnectTimeout": 10,
+        "ConnectTimeout": 30,
         "ServerAliveInterval": 10,
     }
     names = [f"Host {machine.name}\n  HostName {machine.address}\n" for machine in machines]

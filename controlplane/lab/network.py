@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from controlplane.lab.commands import run, wait_until
-from controlplane.lab.layout import INTERFACE, NETWORK, SWITCH, SWITCH_ADDRESS, Machine
+from controlplane.lab.layout import INTERFACE, NETWORK, SWITCH, SWITCH_ADDRESS, Container, Vm
 
 BRIDGE = "switch"
+BRIDGE_MAC = "52:54:00:d5:ff:ff"  # or it would change as ports come and go
 
 
 def inside(namespace: Path) -> list[str]:
@@ -25,11 +26,11 @@ def make_switch() -> None:
     if not has_switch():
         _make_namespace(SWITCH)
     if not _has_port(BRIDGE):
-        _ip(SWITCH, f"link add {BRIDGE} type bridge")
+        _ip(SWITCH, f"link add {BRIDGE} address {BRIDGE_MAC} type bridge")
     _ip(SWITCH, f"address replace {SWITCH_ADDRESS}/{NETWORK.prefixlen} dev {BRIDGE}", f"link set {BRIDGE} up")
 
 
-def plug(machine: Machine) -> None:
+def plug(machine: Container) -> None:
     """Give the machine a namespace, joined to the switch at a port with the machine's name."""
     _make_namespace(machine.namespace)
     peer = f"{INTERFACE} address {machine.mac} netns {machine.namespace}"
@@ -45,7 +46,18 @@ def plug(machine: Machine) -> None:
     )
 
 
-def unplug(machine: Machine) -> None:
+def plug_vm(vm: Vm) -> None:
+    """A port for QEMU to take, and an address for the BMC."""
+    if not _has_port(vm.name):
+        _ip(SWITCH, f"tuntap add {vm.name} mode tap")
+    _ip(
+        SWITCH,
+        f"link set {vm.name} master {BRIDGE} up",
+        f"address replace {vm.bmc_address}/{NETWORK.prefixlen} dev {BRIDGE}",
+    )
+
+
+def unplug(machine: Container) -> None:
     if has_switch() and _has_port(machine.name):
         _ip(SWITCH, f"link delete {machine.name}")
 

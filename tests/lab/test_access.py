@@ -6,11 +6,14 @@ import subprocess
 import pytest
 
 from controlplane.lab import access
-from controlplane.lab.layout import SWITCH, Machine
+from controlplane.lab.inventory import inventory as describe
+from controlplane.lab.layout import SWITCH, Container
 from controlplane.lab.network import inside
 from controlplane.provision.inventory import check
 
-MACHINES = [Machine(number, "") for number in range(3)]
+MACHINES = [
+    Container(name=f"n{number}", definition="base", image="", imaged=number < 2) for number in range(3)
+]
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA lab"
 
 
@@ -18,7 +21,7 @@ KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA lab"
 def inventory(tmp_path, monkeypatch):
     monkeypatch.setattr(access, "CONFIG", tmp_path / "config")
     access.CONFIG.write_text(access.ssh_config(MACHINES))
-    return access.inventory(MACHINES, KEY)
+    return describe(MACHINES, KEY)
 
 
 def ssh_would(options, host):
