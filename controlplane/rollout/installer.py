@@ -1,0 +1,183 @@
+"""The head's part in each step of install.yml."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from controlplane.boot.ledger import Ledger
+from controlplane.boot.power import has_bmc
+from controlplane.client import Client
+from controlplane.model.errors import BadInput
+from controlplane.model.imaging import Arming, Imaging
+from controlplane.model.nodes import REIMAGE, Liveness
+from controlplane.model.units import counted, format_duration
+from controlplane.model.views import NodeView
+from controlplane.rollout import gate
+from controlplane.rollout.install_stages import Install, Stage, stage
+
+AT_ONCE = 32  # they all fetch the image from the head
+UNDER_WAY = ("armed", "installing", "booting")
+
+
+@dataclass
+class Installer:
+    ledger: Ledger
+    client: Client
+    fresh: bool = False  # also for nodes that have been installed
+    wipe_disk: Collection[str] = ()
+    wipe_state: Collection[str] = ()
+    clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
+        self._look()
+
+    def select(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Those that need an install, and those that do not."""
+        current = {name for name, node in self.ledger.nodes().items() if node.current}
+        due = [name for name in names if self.fresh or name not in current or self._unfinished(name)]
+        if strays := sorted({*self.wipe_disk, *self.wipe_state} - set(due)):
+            raise BadInput(f"{strays[0]} is named for a wipe, but not for an install; name it, with --fresh")
+        return due, [name for name in names if name not in due]
+
+    def rejected(self, images: Mapping[str, str]) -> dict[str, str]:
+        """The gate's reason for each node that cannot have its image, however the canaries fare."""
+        verdicts = self.ledger.verdicts()
+        reasons = {
+            name: gate.refusal(name, image, verdicts.get(image), set()) for name, image in images.items()
+        }
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    def proposal(self, images: Mapping[str, str], image_names: Mapping[str, str]) -> str:
+        lines = [f"To install on {counted(len(images), 'node')}:"]
+        for name, image in images.items():
+            plan = self._fate(name) if self._needs_arming(name, image) else "goes on where it stopped"
+            lines.append(f"  {name}: {image_names.get(image, 'image')} ({image[:12]}) {plan}")
+        return "\n".join(lines)
+
+    def admit(
+        self, images: Mapping[str, str], retry_rejected: bool = False
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """The next nodes with their images, and the gate's reason for each node that it refuses."""
+        with self.ledger.transaction():
+            for image in set(images.values()) if retry_rejected else ():
+                gate.pardon(self.ledger, image)
+            refused = gate.admit(self.ledger, images)
+            wave = {name: images[name] for name in [name for name in images if name not in refused][:AT_ONCE]}
+            for name, image in wave.items():
+                if self._needs_arming(name, image):
+                    self._begin(name, image)
+        return wave, refused
+
+    def arm(self, names: Sequence[str], seconds: float) -> list[str]:
+        """Returns the nodes that are to be booted from the network now."""
+        armed = []
+        with self.ledger.transaction():
+            for name in names:
+                if (install := self._install(name)).armed_at is not None:
+                    continue
+                install.armed_at = self.clock()
+                self.ledger.put(install, name)
+                with self.ledger.changing(name) as node:
+                    node.armed = Arming(
+                        image=install.image,
+                        until=install.armed_at + seconds,
+                        wipe_disk=install.wipe_disk,
+                        wipe_state=install.wipe_state,
+                    )
+                self.ledger.note(name, "armed", f"{install.image[:12]}, for {format_duration(seconds)}")
+                armed.append(name)
+        return armed
+
+    def running(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in self._views and self._views[name].state is Liveness.UP]
+
+    def stages(self, names: Sequence[str]) -> dict[str, Stage]:
+        """A node that has failed is disarmed at once, whatever the others are doing."""
+        self._look()
+        with self.ledger.transaction():
+            found = {name: self._stage(name) for name in names}
+            for name in names:
+                if found[name].name == "failed":
+                    self.disarm(name, found[name].failure)
+        return found
+
+    def disarm(self, name: str, why: str) -> None:
+        with self.ledger.changing(name) as node:
+            was_armed, node.armed = node.armed, None
+        if was_armed:
+            self.ledger.note(name, "disarmed", why)
+
+    def conclude(self, passed: Sequence[str], failed: Sequence[str]) -> list[str]:
+        """Lets the nodes that have passed take work, and those that a failure left as they were."""
+        spared = []
+        for name in failed:
+            install, reached = self._install(name), self._stage(name)
+            self.disarm(name, "the install has been given up")
+            if self.ledger.node(name).current != install.image:
+                gate.withdraw(self.ledger, name, install.image)
+            if install.was_serving and (reached.is_untouched or reached.name == "armed"):
+                spared.append(name)
+            install.given_up = True
+            self.ledger.put(install, name)
+        if resumed := [*passed, *spared]:
+            self.client.resume(resumed, REIMAGE)
+        for name in resumed:
+            self.ledger.remove(Install, name)
+            self.ledger.note(name, "resumed", "on its old image" * (name in spared))
+        return resumed
+
+    def _begin(self, name: str, image: str) -> None:
+        earlier, view = self._unfinished(name), self._views.get(name)
+        if earlier:
+            reached = self._stage(name)
+            was_serving = earlier.was_serving and (reached.name in ("due", "armed") or reached.is_untouched)
+        else:
+            was_serving = bool(self.ledger.node(name).current and view and not _is_held(view))
+        wipes = {"wipe_disk": name in self.wipe_disk, "wipe_state": name in self.wipe_state}
+        self.disarm(name, "the install starts again")
+        self.ledger.put(Install(image=image, was_serving=was_serving, armed_at=None, **wipes), name)
+
+    def _needs_arming(self, name: str, image: str) -> bool:
+        """Or else an earlier run has it under way, just as this one would."""
+        install = self._unfinished(name)
+        if not install or install.image != image or (install.given_up and self.fresh):
+            return True
+        if (name in self.wipe_disk) > install.wipe_disk or (name in self.wipe_state) > install.wipe_state:
+            return True
+        return self._stage(name).name in ("due", "armed", "failed")
+
+    def _fate(self, name: str) -> str:
+        node = self.ledger.node(name)
+        return _disk_words(node, name in self.wipe_disk, name in self.wipe_state) + (
+            "" if has_bmc(name) else "; no BMC, so over SSH or by hand"
+        )
+
+    def _unfinished(self, name: str) -> Install | None:
+        """One whose drain has been lifted is over, however that came about."""
+        return self.ledger.get(Install, name) if _is_held(self._views.get(name)) else None
+
+    def _install(self, name: str) -> Install:
+        if not (install := self.ledger.get(Install, name)):
+            raise BadInput(f"another run has finished the install of {name}; run this one again")
+        return install
+
+    def _stage(self, name: str) -> Stage:
+        return stage(self._install(name), self.ledger.node(name), self._views.get(name), self.clock())
+
+    def _look(self) -> None:
+        self._views = {view.name: view for view in self.client.nodes()}
+
+
+def _is_held(view: NodeView | None) -> bool:
+    return bool(view and any(drain.owner == REIMAGE for drain in view.drains))
+
+
+def _disk_words(node: Imaging, wipe_disk: bool, wipe_state: bool) -> str:
+    disk = node.machine.disk
+    if node.machine.boot == "diskless" or not disk:
+        return "in memory, with no disk written"
+    which = "its only disk" if disk.only else f"the disk with serial {disk.serial}"
+    which = f"the disk with WWN {disk.wwn}" if disk.wwn else which
+    foreign = "ERASING any data that is not Muster's" if wipe_disk else "if it is blank or Muster's own"
+    own = "ERASING its state area, /home included" if wipe_state else "keeping its state area"
+    return f"on {which}, {foreign}" + f", {own}" * bool(wipe_state or node.current)
