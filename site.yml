@@ -17,6 +17,7 @@
       when: muster_plan.imaged | length > 0
     - muster_uplink
     - muster_boot
+    - muster_power
     - role: muster_slurm
       when: muster_plan.slurm_nodes | length > 0
     - role: muster_ssh_key
@@ -25,3 +26,8 @@
 
 - name: Set up the nodes that answer, canaries first
   ansible.builtin.import_playbook: playbooks/nodes.yml
+
+- name: Install the nodes that have never been installed
+  ansible.builtin.import_playbook: playbooks/install.yml
+  vars:
+    muster_install_optional: true

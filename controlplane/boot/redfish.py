@@ -115,7 +115,8 @@ class Redfish:
             with closing(self._open(verify=False)) as connection:
                 raise MusterError(
                     f"has a certificate that the head cannot verify ({error.verify_message}); if the BMC's "
-                    f'own pages show the same SHA-256, add `fingerprint: "{_digest(connection)}"` to muster_bmc'
+                    "own pages show the same SHA-256, add this to muster_bmc: "
+                    f'fingerprint: "{_digest(connection)}"'
                 ) from None
         if pinned and (found := _digest(connection)) != pinned:
             connection.close()

@@ -22,6 +22,8 @@ MODULES = {
     "init": ["init"],
     "inventory": ["inventory"],
     "image": ["image"],
+    "install": ["install"],
+    "power": ["power"],
     "rollout": ["reimage", "rollout", "rollback"],
     "exec": ["exec"],
     "docs": ["docs"],

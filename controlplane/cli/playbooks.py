@@ -46,7 +46,8 @@ class Playbooks:
 
     def run(
         self, name: str, variables: Mapping[str, object], limit: Sequence[str] = (), check: bool = False
-    ) -> None:
+    ) -> dict[str, Any]:
+        """Returns what the playbook hands over with set_stats."""
         from ansible.config.manager import ConfigManager  # slow to import, and a head has none
 
         from controlplane.provision.playbook import run_ansible
@@ -65,7 +66,7 @@ class Playbooks:
         passwords = self._passwords(ConfigManager(config).get_config_value)
         log = _new_log(name)
         settings = {"ANSIBLE_CONFIG": config}
-        run_ansible(
+        stats = run_ansible(
             name,
             arguments,
             variables,
@@ -77,6 +78,7 @@ class Playbooks:
             brief=SLOW,
         )
         click.echo(f"The full output is in {log}", err=True)
+        return stats
 
     def _passwords(self, setting: Callable[[str], Any]) -> dict[str, str]:
         """Those that Ansible will ask for, by a pattern of its prompt."""

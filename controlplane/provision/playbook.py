@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -43,7 +44,7 @@ def run_ansible(
     ask: Ask = lambda _: None,
     passwords: Mapping[str, str] | None = None,
     brief: float = BRIEF,
-) -> None:
+) -> dict[str, Any]:
     """As ansible-playbook in the current folder. `passwords` answer its prompts, each found by a pattern."""
     import ansible_runner  # a head has no Ansible, yet its `muster --help` imports this module
 
@@ -79,6 +80,7 @@ def run_ansible(
             thread.join()
     if runner.rc:
         raise MusterError(f"{progress.failure()}\nThe full output is in {log}")
+    return progress.stats
 
 
 def _as_data(values: Mapping[str, object]) -> str:

@@ -31,6 +31,7 @@ class Progress:
         self._stray: list[str] = []
         self._failures: dict[str, tuple[str, str]] = {}  # each host's latest, as a step and a cause
         self._failed: set[str] | None = None
+        self.stats: dict[str, Any] = {}  # what the playbook has handed over with set_stats
 
     def on_event(self, event: dict[str, Any]) -> bool:
         if text := event.get("stdout"):
@@ -47,6 +48,7 @@ class Progress:
             self._say(str(result["msg"]))
         elif kind == "playbook_on_stats":
             self._failed = {*data["failures"], *data["dark"]}
+            self.stats = data.get("artifact_data", {})
         elif kind in ("verbose", "error") and text:
             self._stray = [*self._stray, text][-ERROR_LINES:]
         self._show_phases(result.get("phases") or [])

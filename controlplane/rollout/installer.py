@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from controlplane.boot.ledger import Ledger
-from controlplane.boot.power import has_bmc
 from controlplane.client import Client
 from controlplane.model.errors import BadInput
-from controlplane.model.imaging import Arming, Imaging
+from controlplane.model.imaging import Arming
+from controlplane.model.machines import Machine
 from controlplane.model.nodes import REIMAGE, Liveness
 from controlplane.model.units import counted, format_duration
 from controlplane.model.views import NodeView
@@ -47,10 +47,14 @@ class Installer:
         }
         return {name: reason for name, reason in reasons.items() if reason}
 
-    def proposal(self, images: Mapping[str, str], image_names: Mapping[str, str]) -> str:
+    def proposal(
+        self, images: Mapping[str, str], image_names: Mapping[str, str], machines: Mapping[str, Machine]
+    ) -> str:
         lines = [f"To install on {counted(len(images), 'node')}:"]
         for name, image in images.items():
-            plan = self._fate(name) if self._needs_arming(name, image) else "goes on where it stopped"
+            plan = (
+                self._fate(machines[name]) if self._needs_arming(name, image) else "goes on where it stopped"
+            )
             lines.append(f"  {name}: {image_names.get(image, 'image')} ({image[:12]}) {plan}")
         return "\n".join(lines)
 
@@ -146,11 +150,18 @@ class Installer:
             return True
         return self._stage(name).name in ("due", "armed", "failed")
 
-    def _fate(self, name: str) -> str:
-        node = self.ledger.node(name)
-        return _disk_words(node, name in self.wipe_disk, name in self.wipe_state) + (
-            "" if has_bmc(name) else "; no BMC, so over SSH or by hand"
-        )
+    def _fate(self, machine: Machine) -> str:
+        if machine.boot == "diskless" or not (disk := machine.disk):
+            return "in memory, with no disk written"
+        label = f"WWN {disk.wwn}" if disk.wwn else f"serial {disk.serial}"
+        words = ["on its only disk" if disk.only else f"on the disk with {label}"]
+        if machine.name in self.wipe_disk:
+            words.append("ERASING it if it holds anything but this node's own install")
+        else:
+            words.append("if it is blank or this node's own")
+        if machine.name in self.wipe_state:
+            words.append("ERASING its state area, /home included")
+        return ", ".join(words)
 
     def _unfinished(self, name: str) -> Install | None:
         """One whose drain has been lifted is over, however that came about."""
@@ -170,14 +181,3 @@ class Installer:
 
 def _is_held(view: NodeView | None) -> bool:
     return bool(view and any(drain.owner == REIMAGE for drain in view.drains))
-
-
-def _disk_words(node: Imaging, wipe_disk: bool, wipe_state: bool) -> str:
-    disk = node.machine.disk
-    if node.machine.boot == "diskless" or not disk:
-        return "in memory, with no disk written"
-    which = "its only disk" if disk.only else f"the disk with serial {disk.serial}"
-    which = f"the disk with WWN {disk.wwn}" if disk.wwn else which
-    foreign = "ERASING any data that is not Muster's" if wipe_disk else "if it is blank or Muster's own"
-    own = "ERASING its state area, /home included" if wipe_state else "keeping its state area"
-    return f"on {which}, {foreign}" + f", {own}" * bool(wipe_state or node.current)

@@ -8,11 +8,11 @@ from controlplane.boot.ledger import Ledger
 
 
 class PhaseLog:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._since = ledger, time.time()
+    def __init__(self, ledger: Ledger, since: float | None = None) -> None:
+        self._ledger, self._since = ledger, since or time.time()
 
     def news(self, nodes: Iterable[str]) -> list[dict[str, Any]]:
-        """What has been noted since this was made."""
+        """What has been noted since that time, or since this was made."""
         return [
             {"node": name, "at": phase.at, "name": phase.name, "detail": phase.detail}
             for name in nodes

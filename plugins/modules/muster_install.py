@@ -27,6 +27,10 @@ options:
     description: The id of each node's image. The first nodes are the canaries.
     type: dict
     default: {}
+  machines:
+    description: For propose, the inventory's machines. In check mode the ledger may lack some.
+    type: dict
+    default: {}
   failures:
     description: What has gone wrong with each node that is out of the run.
     type: dict
@@ -84,7 +88,10 @@ def select(installer: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def propose(installer: Any, given: dict[str, Any]) -> dict[str, Any]:
+    import msgspec
+
     from controlplane.boot.images import stored_images
+    from controlplane.model.machines import Machine
 
     rejected = {} if given["retry_rejected"] else installer.rejected(given["images"])
     images = {name: image for name, image in given["images"].items() if name not in rejected}
@@ -92,7 +99,7 @@ def propose(installer: Any, given: dict[str, Any]) -> dict[str, Any]:
     return {
         "images": images,
         "failures": rejected,
-        "text": installer.proposal(images, names),
+        "text": installer.proposal(images, names, msgspec.convert(given["machines"], dict[str, Machine])),
         "question": "These nodes will be drained and power-cycled, and these disks written.",
     }
 
@@ -157,6 +164,7 @@ if __name__ == "__main__":
         step={"choices": list(STEPS), "required": True},
         nodes={"type": "list", "elements": "str", "default": []},
         images={"type": "dict", "default": {}},
+        machines={"type": "dict", "default": {}},
         failures={"type": "dict", "default": {}},
         seconds={"type": "float"},
         retry_rejected={"type": "bool", "default": False},

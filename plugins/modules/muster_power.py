@@ -7,7 +7,7 @@ DOCUMENTATION = """
 module: muster_power
 short_description: Switch nodes through their BMCs
 description:
-  - It runs on the head. It returns outcomes, a map from each node to its name, power, error and over_ssh, and errors.
+  - It runs on the head. It returns outcomes, a map from node to power, error and over_ssh, and errors.
   - Nodes that are to lose power are drained, so that no task starts meanwhile. The state released ends that.
 author: Muster
 options:

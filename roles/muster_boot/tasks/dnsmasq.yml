@@ -3,7 +3,7 @@
   register: muster_boot_found
   changed_when: false
   failed_when: false
-  when: muster_plan.machines[inventory_hostname].boot == 'adopted'
+  when: muster_plan.machines[muster_plan.head].boot == 'adopted'
 
 - name: Install them
   ansible.builtin.apt:

@@ -27,6 +27,7 @@
   muster_install:
     step: propose
     images: "{{ dict(muster_install_selected.due | zip(muster_install_image_names | map('extract', muster_install_images.ids))) }}"
+    machines: "{{ muster_plan.machines }}"
     retry_rejected: "{{ muster_install_retries_rejected }}"
     options: "{{ muster_install_options }}"
   delegate_to: "{{ muster_plan.head }}"
