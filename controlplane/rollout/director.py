@@ -42,7 +42,8 @@ class Director:
 
     @contextmanager
     def _running(self) -> Iterator[runs.Run]:
-        """One step, stored whole or not at all. Nodes take work again only once it is stored."""
+        """One step, stored whole or not at all. Drains change once it is stored."""
+        self._drains: dict[str, str] = {}  # with their reasons
         self._resumed: list[str] = []
         with self.ledger.transaction():
             self._run = run = runs.resume(self.ledger, self.run_id)
@@ -53,6 +54,9 @@ class Director:
                 self.ledger.put(run, self.run_id)
         if self._resumed:
             self.client.resume(self._resumed, REIMAGE)
+        for reason in set(self._drains.values()):
+            self.client.expect(names := [name for name, each in self._drains.items() if each == reason])
+            self.client.drain(names, reason, REIMAGE, move=True)
 
     def _resume(self, name: str, detail: str) -> None:
         self._resumed.append(name)
@@ -182,7 +186,7 @@ class Director:
         if move.image == current and not move.canary:
             move.stage = Stage.STUCK
             self.ledger.remove(runs.Behind, name)
-            self.client.drain([name], f"its re-image failed: {why.splitlines()[0][:500]}", REIMAGE)
+            self._drains[name] = f"its re-image failed: {why.splitlines()[0][:500]}"
             self.ledger.note(name, "left drained")
         else:
             self.ledger.note(name, "going back", words.title(current, self.manifests))
@@ -211,10 +215,7 @@ class Director:
         for name, move in waves.at(Stage.OFF).items():
             if not move.behind and (move.free or move.image in approved):
                 move.behind = True
-                self.client.expect([name])
-                self.client.drain(
-                    [name], f"must catch up with {words.title(move.image, self.manifests)}", REIMAGE
-                )
+                self._drains[name] = f"must catch up with {words.title(move.image, self.manifests)}"
                 self.ledger.put(runs.Behind(move.image, name not in self._run.needs_playbook), name)
                 self.ledger.note(name, "behind", "it is off, and takes no work until it has caught up")
 
@@ -224,11 +225,12 @@ class Director:
         moves, result = self._waves.moves, Turn()
         for name in orders.release:
             self._resume(name, "as it was" if self._waves.halted else "its turn comes later")
-        for image in {moves[name].image for name in orders.drain}:
-            self.client.expect(names := [name for name in orders.drain if moves[name].image == image])
-            self.client.drain(names, f"getting {words.title(image, self.manifests)}", REIMAGE, move=True)
         for name in orders.drain:
-            self.ledger.note(name, "draining", "" if seen_of(views.get(name)).idle else "tasks are running")
+            self._drains[name] = f"getting {words.title(moves[name].image, self.manifests)}"
+            if not moves[name].stays_drained:
+                self.ledger.note(
+                    name, "draining", "" if seen_of(views.get(name)).idle else "tasks are running"
+                )
         for name in orders.fetch:
             result.fetch[name] = self._order(name, views.get(name))
             self.ledger.note(name, "fetching", words.title(moves[name].image, self.manifests))

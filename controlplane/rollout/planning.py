@@ -59,7 +59,7 @@ def plan_moves(
                 image=image,
                 kind=node.kind,
                 stage=Stage.WAITING if node.present else Stage.OFF,
-                free=image in (node.current, node.previous)
+                free=image in (node.current, node.previous, node.booted)
                 and not _on_probation(name, image, verdicts, taken),
                 excused=node.seen.held,
                 stays_drained=node.drained,
@@ -111,7 +111,14 @@ def _choose_canaries(
 
     def preference(name: str) -> tuple[object, ...]:
         node = nodes[name]
-        return name not in taken, not node.declared, not node.seen.idle, node.kind in tried, node.seen.busy
+        return (
+            name not in taken,
+            not node.declared,
+            not node.drained,
+            not node.seen.idle,
+            node.kind in tried,
+            node.seen.busy,
+        )
 
     def appoint(name: str, first: bool) -> None:
         move = moves.setdefault(name, Move(image=image, kind=nodes[name].kind))

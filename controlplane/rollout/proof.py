@@ -75,7 +75,7 @@ class Proof:
             canaries = [name for name, image in images.items() if not self.ledger.get(Verdict, image)]
         self._await_nannies(images, self.smoke.timeout)
         for image in sorted({images[name] for name in canaries if name in images}):
-            self._try_fully(image, [name for name in canaries if images.get(name) == image], suite)
+            self.try_suite(image, [name for name in canaries if images.get(name) == image], suite)
         self._try_quickly({name: images[name] for name in images if name not in canaries}, quick, excused)
         for name in images:
             self.ledger.note(
@@ -117,8 +117,9 @@ class Proof:
             for file, name, number in submitted:
                 self._await(file, [name], number, started)
 
-    def _try_fully(self, image: str, nodes: Sequence[str], suite: Files) -> None:
+    def try_suite(self, image: str, nodes: Sequence[str], suite: Files) -> None:
         """Gives the image its verdict. The canaries pass or fail together."""
+        self._look()
         present = [self._views[name] for name in nodes if name not in self.failures]
         if bars := [hold for view in present for hold in bars_the_suite(view) if "health:" not in hold]:
             self.failures = (

@@ -180,8 +180,7 @@ class Proposal:
     ) -> Standing:
         assert node.current
         status = report.status if report else None
-        # One that still has its tasks never got further than its drain.
-        untouched = status and status.booted == node.current and not seen_of(view).idle
+        untouched = status and [phase.name for phase in node.phases[-1:]] == ["draining"]
         drained = _is_drained(view) and not untouched
         return Standing(
             wanted=wanted or node.current,

@@ -144,19 +144,17 @@ def _find_stand_in(waves: Waves, canary: Move, seen: Mapping[str, Seen]) -> None
 def _due(waves: Waves, approved: Set[str]) -> list[str]:
     """Those whose turn has come. A canary that is busy for long holds up only its own kind."""
     pending = waves.at(*UNDER_WAY)
-    back = [name for name, move in pending.items() if move.back]
-    if waves.halted:
-        return back
-    allowed = {name: move for name, move in pending.items() if move.free or move.image in approved}
-    canaries = [name for name, move in allowed.items() if move.canary]
-    if any(not pending[name].overruns for name in canaries):
-        return back + canaries
     untried = {(move.image, move.kind) for move in pending.values() if move.canary}
-    return [
-        name
-        for name, move in allowed.items()
-        if move.canary or move.back or (move.image, move.kind) not in untried
-    ]
+    allowed = {
+        name: move
+        for name, move in pending.items()
+        if move.back or not waves.halted
+        if move.free or move.image in approved
+        if move.canary or move.free or (move.image, move.kind) not in untried
+    }
+    if any(move.canary and not move.overruns for move in allowed.values()):
+        return [name for name, move in allowed.items() if move.canary or move.back or move.stays_drained]
+    return list(allowed)
 
 
 def _wave(waves: Waves, due: list[str], seen: Mapping[str, Seen]) -> list[str]:
@@ -181,16 +179,8 @@ def _fill(waves: Waves, due: list[str], seen: Mapping[str, Seen], now: float, or
         settled = draining and (node.idle or not move.overruns or move.stays_drained)
         fresh_canary = move.canary and not move.overruns
         group = move.image if fresh_canary else ""
-        return (
-            not settled,
-            not fresh_canary,
-            group,
-            not node.idle,
-            move.overruns,
-            not draining,
-            not move.stays_drained,
-            node.busy,
-        )
+        first = not settled, not move.stays_drained, not fresh_canary, group
+        return *first, not node.idle, move.overruns, not draining, node.busy
 
     places = waves.pace.limit - len(waves.at(Stage.STUCK))
     if due and places <= 0 and not waves.halted:
@@ -198,7 +188,8 @@ def _fill(waves: Waves, due: list[str], seen: Mapping[str, Seen], now: float, or
         return
     fresh_canaries = any(waves.moves[name].canary and not waves.moves[name].overruns for name in due)
     wave = PAIR if fresh_canaries else waves.size
-    places = max(1, places)
+    out = [name for name, move in waves.at(*UNDER_WAY).items() if move.stays_drained and name not in due]
+    places = max(1, places - len(out))
     for name in sorted(due, key=rank):
         move = waves.moves[name]
         lingers = move.overruns > 0 and not seen[name].idle  # it takes a place, but is no part of the wave

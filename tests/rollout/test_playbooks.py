@@ -1,0 +1,57 @@
+"""Running a playbook from a command, as an admin at a terminal does."""
+
+import os
+import stat
+import sys
+
+import pexpect
+import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
+
+PLAYBOOK = """
+- hosts: all
+  gather_facts: false
+  vars_files: [vault.yml]
+  tasks:
+    - debug: {msg: "{{ secret | length }} letters"}
+      run_once: true
+    - muster_confirm: {question: "Really?"}
+      run_once: true
+      register: answer
+    - fail: {msg: "confirmed: {{ answer.confirmed }}"}
+      run_once: true
+"""
+COMMAND = """
+import click
+from controlplane.cli import Muster
+from controlplane.cli.playbooks import runs_playbooks
+
+@click.command()
+@runs_playbooks
+def go(playbooks):
+    playbooks.run("{playbook}", {{}})
+
+type("One", (Muster,), {{"get_command": lambda *_: go}})()()
+"""
+
+
+@pytest.mark.parametrize(("answer", "confirmed"), [("Yes", True), ("", False)])
+def test_a_password_and_a_confirmation_reach_the_playbook_and_the_log_is_kept(tmp_path, answer, confirmed):
+    (tmp_path / "vault.yml").write_bytes(VaultLib().encrypt("secret: hush", VaultSecret(b"sesame")))
+    (tmp_path / "play.yml").write_text(PLAYBOOK)
+    (tmp_path / "hosts").write_text("here ansible_connection=local\n")
+    arguments = ["-c", COMMAND.format(playbook=tmp_path / "play.yml"), "go", "-i", "hosts", "-J"]
+    env = os.environ | {"XDG_STATE_HOME": str(tmp_path)}
+    with pexpect.spawn(
+        sys.executable, arguments, cwd=tmp_path, env=env, encoding="utf-8", timeout=120
+    ) as command:
+        command.expect("Vault password: ")
+        command.sendline("sesame")
+        command.expect(r"4 letters.*Really\?.*Type yes to go on:")
+        command.sendline(answer)
+        assert f"confirmed: {confirmed}" in command.read()
+    assert command.exitstatus == 1
+    (log,) = (tmp_path / "muster").iterdir()
+    assert "PLAY RECAP" in log.read_text()
+    assert "sesame" not in log.read_text()
+    assert stat.S_IMODE(log.parent.stat().st_mode) == 0o700

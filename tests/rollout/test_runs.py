@@ -1,0 +1,62 @@
+"""The lock on runs, and the gate as install.yml asks it."""
+
+import subprocess
+
+import pytest
+
+from controlplane.model.errors import MusterError
+from controlplane.rollout import gate, runs
+from controlplane.rollout.controller import has_died, run_id
+from tests.rollout.simulation import NEW, World
+
+
+@pytest.fixture
+def ledger():
+    return World(4).ledger
+
+
+@pytest.mark.parametrize("second", ["rollout", "rollback"])
+def test_two_rollouts_cannot_run_at_once_even_on_different_nodes(ledger, second):
+    runs.start(ledger, "first", "rollout", "ada@desk", ["n1"], dead=())
+    with pytest.raises(runs.Locked, match="a rollout by ada@desk has been under way"):
+        runs.start(ledger, "second", second, "bo@laptop", ["n2"], dead=())
+
+
+def test_re_images_exclude_each_other_only_on_the_same_node(ledger):
+    runs.start(ledger, "first", "reimage", "ada", ["n1", "n2"], dead=())
+    runs.start(ledger, "second", "reimage", "bo", ["n3"], dead=())
+    with pytest.raises(runs.Locked):
+        runs.start(ledger, "third", "reimage", "bo", ["n2"], dead=())
+
+
+def test_a_silent_run_gives_way_and_stops_if_it_wakes(ledger, monkeypatch):
+    runs.start(ledger, "first", "rollout", "ada", ["n1"], dead=())
+    monkeypatch.setattr(runs, "LEASE", 0)
+    runs.start(ledger, "second", "rollout", "bo", ["n1"], dead=())
+    with pytest.raises(MusterError, match="another run has taken over"):
+        runs.resume(ledger, "first")
+
+
+def test_a_run_is_known_to_have_died_only_on_its_own_machine():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        run = run_id(process.pid)
+        assert not has_died(run)
+    assert has_died(run)
+    assert not has_died(f"elsewhere{run}")
+
+
+def test_the_gate_keeps_its_two_places_across_requests_until_there_is_a_verdict(ledger):
+    assert gate.admit(ledger, {"n1": NEW}) == {}
+    assert list(gate.admit(ledger, {"n2": NEW, "n3": NEW, "n1": NEW})) == ["n3"]
+    gate.approve_inherited(ledger, NEW, "compute", "a quick job passed")
+    assert "only 2 nodes may try it (n1, n2)" in gate.admit(ledger, {"n4": NEW})["n4"]
+    gate.reject(ledger, NEW, "compute", "gmx is broken.\n  | its output")
+    assert "was rejected (gmx is broken)" in gate.admit(ledger, {"n1": NEW})["n1"]
+    gate.pardon(ledger, NEW)
+    assert list(gate.admit(ledger, dict.fromkeys(["n4", "n3", "n2"], NEW))) == ["n2"]
+
+
+def test_a_rehearsal_takes_no_place(ledger):
+    with ledger.transaction(keep=False):
+        gate.admit(ledger, {"n1": NEW, "n2": NEW})
+    assert gate.admit(ledger, {"n3": NEW, "n4": NEW}) == {}
