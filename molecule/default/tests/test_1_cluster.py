@@ -27,8 +27,9 @@ def test_a_machine_has_its_users_and_names_and_no_failed_service(on, name):
 
 
 def test_no_two_machines_share_an_identity(on):
-    for path in ("/etc/machine-id", "/etc/ssh/ssh_host_ed25519_key", "/var/lib/muster/identity/node/key.pem"):
+    for path in ("/etc/machine-id", "/var/lib/muster/identity/node/key.pem"):
         assert len({on(name).file(path).sha256sum for name in NODES}) == len(NODES)
+    assert len({on(name).check_output("ssh-keyscan -t ed25519 localhost") for name in NODES}) == len(NODES)
 
 
 @pytest.mark.parametrize(
