@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import click
 
+from controlplane.cli.completion import complete_job
 from controlplane.cli.following import print_logs, report_end
 from controlplane.cli.output import clock, json_option, notice, print_json, print_table, printable
 from controlplane.client import Client
@@ -18,7 +19,7 @@ from controlplane.model.views import AttemptView, JobView, TaskView
 SHOWN_TASKS = 20
 CANCEL_WAIT = 15.0
 _JOB_ID = click.IntRange(0, 10**17)
-job_argument = click.argument("job", type=_JOB_ID)
+job_argument = click.argument("job", type=_JOB_ID, shell_complete=complete_job)
 
 
 @click.command()
@@ -85,7 +86,7 @@ def why(job: int) -> None:
 
 
 @click.command()
-@click.argument("jobs", nargs=-1, required=True, type=_JOB_ID)
+@click.argument("jobs", nargs=-1, required=True, type=_JOB_ID, shell_complete=complete_job)
 def cancel(jobs: Sequence[int]) -> None:
     """Cancel jobs, and wait briefly for their processes to be gone."""
     client = Client()

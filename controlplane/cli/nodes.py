@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from controlplane.cli.completion import complete_node
 from controlplane.cli.output import clock, json_option, notice, print_json, print_table
 from controlplane.client import Client
 from controlplane.model.errors import BadInput
@@ -15,7 +16,10 @@ from controlplane.model.views import NodeView
 
 MAX_NODES = 100_000
 nodes_argument = click.argument(
-    "names", metavar="NODES", callback=lambda _context, _parameter, typed: node_names(typed)
+    "names",
+    metavar="NODES",
+    callback=lambda _context, _parameter, typed: node_names(typed),
+    shell_complete=complete_node,
 )
 wait_option = click.option("--wait", is_flag=True, help="Return once their tasks have ended.")
 owner_option = click.option("--owner", metavar="NAME", help="Whose drain it is. Default: the admins'.")
@@ -114,7 +118,7 @@ def forget(names: list[str]) -> None:
 
 
 @click.command("report-bad")
-@click.argument("node")
+@click.argument("node", shell_complete=complete_node)
 @click.option("--reason", required=True)
 def report_bad(node: str, reason: str) -> None:
     """Have the head probe a node that seems broken."""

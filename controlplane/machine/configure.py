@@ -9,6 +9,7 @@ import msgspec
 from controlplane.machine import disk
 from controlplane.machine.accounts import make_accounts
 from controlplane.machine.changes import Changes, replace
+from controlplane.machine.completion import install_completion
 from controlplane.machine.homes import make_homes
 from controlplane.machine.mounts import mount_all
 from controlplane.machine.network import connect
@@ -123,4 +124,5 @@ _STEPS: tuple[Callable[[Description, Changes], None], ...] = (
     _mounts,
     _homes,
     _nanny,
+    install_completion,
 )

@@ -1,0 +1,36 @@
+"""What a shell offers for a job or a node. With no head to ask, it offers nothing."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from controlplane.client import Client
+from controlplane.model.errors import MusterError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+MOST_JOBS = 200
+
+
+def complete_job(_context: click.Context, _parameter: click.Parameter, typed: str) -> list["CompletionItem"]:
+    """The newest that begin so, each with its state and name."""
+    from click.shell_completion import CompletionItem  # no command needs it
+
+    from controlplane.cli.output import printable
+
+    try:
+        jobs = [job for job in Client().queue(finished=True) if str(job.id).startswith(typed)]
+    except MusterError:
+        return []
+    newest = sorted(jobs, key=lambda job: job.id)[-MOST_JOBS:]
+    return [CompletionItem(str(job.id), help=printable(f"{job.state}: {job.name}")) for job in newest]
+
+
+def complete_node(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """The last name of a list with commas."""
+    earlier, comma, last = typed.rpartition(",")
+    try:
+        return [f"{earlier}{comma}{node.name}" for node in Client().nodes() if node.name.startswith(last)]
+    except MusterError:
+        return []
