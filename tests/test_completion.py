@@ -44,6 +44,6 @@ def offered(request, cluster, tmp_path):
 def test_a_shell_completes_commands_nodes_and_jobs(offered, cluster, tmp_path):
     job = cluster.muster("submit", "--name", "a: b,c", "--", "true").stdout.strip()
     assert offered("muster blackl") == ["blacklist"]
-    assert offered("muster drain n1,n") == ["n1,n1", "n1,n2"]
+    assert offered("muster drain n") == ["n1", "n2"]
     assert job in offered(f"muster logs {job[0]}")
     assert offered("muster why 1", MUSTER_DIR=str(tmp_path)) == []

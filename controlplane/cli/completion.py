@@ -28,9 +28,7 @@ def complete_job(_context: click.Context, _parameter: click.Parameter, typed: st
 
 
 def complete_node(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    """The last name of a list with commas."""
-    earlier, comma, last = typed.rpartition(",")
     try:
-        return [f"{earlier}{comma}{node.name}" for node in Client().nodes() if node.name.startswith(last)]
+        return [node.name for node in Client().nodes() if node.name.startswith(typed)]
     except MusterError:
         return []

@@ -24,7 +24,7 @@ from tests.manual.printed import Page
 
 PROJECT = Path(__file__).parents[2]
 PLAIN = """
-all: {vars: {muster_cluster: cairo}}
+all: {vars: {muster_cluster: cairo, muster_network: 192.0.2.0/24, muster_interface: eth1}}
 head: {hosts: {n0: {ansible_host: head.invalid}}}
 compute:
   hosts:
