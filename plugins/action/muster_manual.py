@@ -25,11 +25,13 @@ class ActionModule(ActionBase):
         try:
             site = site_of_play(self._templar, task_vars)
             pages = render(site, state)
-            changed = write_files(SITES_COPY, pages | ({STATE: state.encoded()} if state else {}), rehearsal)
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
-        except OSError as error:
-            return {"failed": True, "msg": f"{SITES_COPY.absolute()} cannot be written: {error.strerror}"}
+        try:
+            changed = write_files(SITES_COPY, pages | ({STATE: state.encoded()} if state else {}), rehearsal)
+        except OSError as error:  # no reason to call a rollout failed
+            self._display.warning(f"The manual in {SITES_COPY.absolute()} is out of date: {error.strerror}")
+            changed = False
         sent = self._execute_module("muster_manual", {"pages": pages}, task_vars=task_vars) if state else {}
         if sent.get("failed"):
             return {"failed": True, "msg": sent["msg"]}

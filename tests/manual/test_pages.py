@@ -102,7 +102,7 @@ def test_no_secret_appears_and_a_bmcs_password_needs_no_vault(docs, tmp_path):
             {"package": "nano", "why": "From https://ada:SEC@RET5@mirror.invalid/?token=SECRET6"},
         ],
         "muster_head_packages": ["policy @ https://SECRET7@forge.invalid/policy.zip"],
-        "muster_mounts": [{"path": "/d", "source": "//nas/d", "type": "cifs", "options": "password=SECRET8"}],
+        "muster_mounts": [{"path": "/d", "source": "//nas/d", "type": "cifs", "options": "user=SECRET8"}],
     }
     (own / "main.yml").write_text(yaml.safe_dump(given) + "muster_comment: " + locked("SECRET9"))
     assert "--vault-password-file" in docs(status=2).stderr
