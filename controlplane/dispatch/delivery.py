@@ -38,6 +38,8 @@ class Deliveries:
     def request(self, task: LiveTask, ending: Ending) -> Deliver | None:
         """None if there is nothing to deliver."""
         job, step, job_id = task.job.spec, task.step.spec, task.record.job
+        if not (ending.has_files or step.stdout or step.stderr or self._spool.has_files(job_id)):
+            return None
         logs = {
             path: named
             or (job.deliver_logs and f"{destination(job, step)}/muster-{job_id}.{task.name}.{stream[3:]}")
@@ -82,6 +84,8 @@ class Deliveries:
 
     def clear(self, task: LiveTask, ending: Ending) -> None:
         """Once the delivery is stored as done. What a later step or a retry needs stays."""
+        if not self._spool.has_files(task.record.job):
+            return
         if ending.outcome is Outcome.SUCCEEDED:
             self._journal(task.record.job, task.attempt).unlink(missing_ok=True)
         if ending.has_files and not any(task.record.step in step.after for step in task.job.spec.steps):

@@ -55,6 +55,9 @@ class Spool:
     def job(self, job: int) -> Path:
         return self.root / "jobs" / str(job)
 
+    def has_files(self, job: int) -> bool:
+        return os.access(f"{self.root}/jobs/{job}", os.F_OK)
+
     def log(self, job: int, attempt: str, stream: str) -> Path:
         return self.job(job) / f"{attempt}.{stream}"
 
@@ -165,7 +168,8 @@ class Spool:
 
     async def open_job(self, job: int, uploads: Path | None) -> None:
         # A submission that was never acknowledged may have had this id.
-        shutil.rmtree(self.job(job), ignore_errors=True)
+        if self.has_files(job):
+            self.drop_job(job)
         if uploads:
             uploads.rename(self.job(job))
             await asyncio.to_thread(sync, self.job(job), self.job(job).parent)

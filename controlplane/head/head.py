@@ -285,7 +285,7 @@ class Head:
     def _job_finished(self, record: JobRecord) -> None:
         for watcher in self._watchers.get(record.id, ()):
             watcher.set()
-        if record.state is State.SUCCEEDED and self.spool.job(record.id).exists():
+        if record.state is State.SUCCEEDED and self.spool.has_files(record.id):
             background(asyncio.to_thread(self.spool.keep_only_logs, record.id))
 
 

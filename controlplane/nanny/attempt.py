@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 import logging
-import os
+import math
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,14 +19,13 @@ from controlplane.model.orders import Control, Order
 from controlplane.model.records import Ending, Outcome
 from controlplane.model.settings import NannySettings
 from controlplane.model.units import format_duration
-from controlplane.nanny import facts
-from controlplane.nanny.boards import Board, Brief, Status, boottime
+from controlplane.nanny.boards import Brief, Status, Steering, boottime, look, post
 from controlplane.nanny.cache import Cache
 from controlplane.nanny.confine import Confinement
 from controlplane.nanny.diary import Diary
 from controlplane.nanny.handle import Handle
 from controlplane.nanny.relay import Relay
-from controlplane.nanny.scratch import FORMAT, NEW, Record, Scratch
+from controlplane.nanny.scratch import FORMAT, Record, Scratch
 from controlplane.nanny.transfers import Transfers
 from controlplane.system.accounts import Account
 from controlplane.system.files import trouble
@@ -34,6 +33,8 @@ from controlplane.system.helpers import Accounts, Helpers, when_exited
 
 log = logging.getLogger(__name__)
 MAX_TEXT, MAX_NOTES = 2000, 10
+# The directory of a longer attempt is never used again: its owner may have a shell in it.
+BRIEF = 1.0
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Attempt:
         self._keeper: Handle | None = None
         self._relay: Relay | None = None
         self._ending: Ending | None = None
-        self._ended_at = 0.0
+        self._began_at, self._ended_at = -math.inf, 0.0
         self._undelivered = False
         self._stopped, self._released = asyncio.Event(), asyncio.Event()
         self._answered = asyncio.Event()  # it is released, or all must be sent again
@@ -103,16 +104,19 @@ class Attempt:
     # Its life
 
     async def run(self, order: Order) -> None:
+        self._began_at = boottime()
         await self._see_through(self._launch(order))
 
     async def examine(self) -> bool:
         """After a restart: whether it ever began. If not, it is dropped, and the head sends it again."""
-        with suppress(FileNotFoundError), closing(Board(self._folder.record, Record, os.O_RDONLY)) as board:
-            self.record = board.read()
+        with suppress(FileNotFoundError):
+            self.record = look(self._folder.record, Record)
         self.sighting = self.record.sighting if self.record else None
         if not self.record or self.record.boot != self._on.boot:
             return self.record is not None
-        keeper, relay = self._take_hold(self.record, None)
+        keeper, relay = self._take_hold(
+            self.record, look(self._folder.steering, Steering) or Steering(Control())
+        )
         # A keeper that got its order says so at once, and one that got none ends.
         give_up = boottime() + 10
         while keeper.lives() and not keeper.status().began:
@@ -141,6 +145,10 @@ class Attempt:
             self._on.confinement.free_cpus(self.record.cpus)
         self._ended_at = status.ended_at or boottime()
         keep = await self._hand_in(status)
+        went_well = self._ending and self._ending.outcome is Outcome.SUCCEEDED
+        reusable = went_well and not (keep or self._undelivered) and boottime() - self._began_at < BRIEF
+        if reusable and self.record and self._on.scratch.recycle(self.id, self.record.account):
+            return
         try:
             if self._on.scratch.clear(self.id, keep, self._undelivered):
                 await self._on.scratch.empty_trash()
@@ -163,7 +171,8 @@ class Attempt:
         self.sighting = _sighting(order, self._control)
         self._on.diary.note(self.id)
         account = await self._on.accounts.of(order.user)
-        self._on.scratch.prepare(self._folder, account, self._control)
+        posted = self._control
+        self._on.scratch.prepare(self._folder, account, posted)
         if order.inputs or order.has_upstream or order.checkpoint:
             await _unless(self._stopped, self._fetch(order, account))
         if self._control.stop:
@@ -175,7 +184,7 @@ class Attempt:
                 boot=self._on.boot,
                 account=account,
                 keeper=process.pid,
-                keeper_started=facts.started(process.pid),
+                keeper_started=process.started,
                 restartable=order.restartable,
                 kill_grace=order.kill_grace,
                 memory=order.memory,
@@ -184,9 +193,10 @@ class Attempt:
                 sighting=self.sighting,
             )
             confinement.enter(process.pid, record.cpus, record.memory)
-            with closing(Board(self._folder.record, Record, NEW)) as board:
-                board.write(record)
-            keeper, relay = self._take_hold(record, self._control)
+            post(self._folder.record, record)
+            keeper, relay = self._take_hold(record, Steering(posted))
+            if self._control != posted:
+                keeper.steer(self._control)
             await relay.until(process.ask(Brief(order, account.home, self._on.settings.nice, record.cpus)))
             return await self._verdict(keeper)
 
@@ -205,8 +215,8 @@ class Attempt:
         confinement.forget(record.keeper)
         return status
 
-    def _take_hold(self, record: Record, control: Control | None) -> tuple[Handle, Relay]:
-        self._keeper = Handle(self._folder, record, control)
+    def _take_hold(self, record: Record, steering: Steering) -> tuple[Handle, Relay]:
+        self._keeper = Handle(self._folder, record, steering)
         self._relay = Relay(self.id, self._keeper, self._on.transfers, self._on.tell)
         return self._keeper, self._relay
 
@@ -262,7 +272,7 @@ class Attempt:
         if self.record and ending.outcome in (Outcome.LOST, Outcome.STAGING_FAILED):
             # What it made is worth keeping unless another attempt will make it again.
             last = ending.hopeless or not self.record.restartable
-            keep = last and _has_entries(self._folder.work)
+            keep = last and _has_entries(Path(self._folder.work))
         notes = [note[:MAX_TEXT] for note in ending.notes[:MAX_NOTES]]
         if keep:
             days = format_duration(self._on.settings.keep_undeclared)

@@ -18,7 +18,7 @@ from controlplane.model.records import Ending
 SPACE = 4096
 MAX_BOARD = 16 * 2**20
 # Under the nanny's state folder.
-LEASE, ATTEMPTS = Path("lease"), Path("attempts")
+LEASE, ATTEMPTS = "lease", "attempts"
 RUN_MARK = "MUSTER_RUN"
 
 Value = TypeVar("Value")
@@ -30,7 +30,7 @@ def boottime() -> float:
 
 
 class Board(Generic[Value]):
-    def __init__(self, path: Path, kind: type[Value], flags: int) -> None:
+    def __init__(self, path: str | Path, kind: type[Value], flags: int) -> None:
         self.descriptor = os.open(path, flags, 0o600)
         self._kind = kind
 
@@ -40,8 +40,10 @@ class Board(Generic[Value]):
 
     def read(self) -> Value | None:
         """None if it is blank, or caught in mid-write."""
-        size = min(os.fstat(self.descriptor).st_size, MAX_BOARD)
-        line = os.pread(self.descriptor, size, 0).partition(b"\n")[0]
+        line, whole, _ = os.pread(self.descriptor, SPACE, 0).partition(b"\n")
+        if not whole:
+            size = min(os.fstat(self.descriptor).st_size, MAX_BOARD)
+            line = os.pread(self.descriptor, size, 0).partition(b"\n")[0]
         try:
             return (
                 msgspec.json.decode(line[8:], type=self._kind)
@@ -53,6 +55,22 @@ class Board(Generic[Value]):
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+def post(path: str, value: object) -> None:
+    board = Board(path, type(value), os.O_WRONLY)
+    try:
+        board.write(value)
+    finally:
+        board.close()
+
+
+def look(path: str, kind: type[Value]) -> Value | None:
+    board = Board(path, kind, os.O_RDONLY)
+    try:
+        return board.read()
+    finally:
+        board.close()
 
 
 class Brief(Struct):
@@ -86,14 +104,18 @@ class Status(Struct, omit_defaults=True):
 class Folder:
     """An attempt's directory. It is the nanny's, so the user can fill these entries but not swap them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
+        # What every task touches is named by plain text: pathlib costs more than the system calls do.
         self.path = path
-        self.record = path / "record"  # the nanny's alone
-        self.steering = path / "steering"
-        self.status = path / "status"
-        self.stdout, self.stderr = path / "stdout", path / "stderr"
-        self.work = path / "work"  # where the task runs
-        self.own = path / "own"  # for the rest; the nanny reads here only through processes of the user's
+        self.record = f"{path}/record"  # the nanny's alone
+        self.steering, self.status = f"{path}/steering", f"{path}/status"
+        self.stdout, self.stderr = f"{path}/stdout", f"{path}/stderr"
+        self.work = f"{path}/work"  # where the task runs
+
+    @property
+    def own(self) -> Path:
+        """For the rest. The nanny reads here only through processes of the user's."""
+        return Path(self.path, "own")
 
     def bundle(self, number: int) -> Path:
         return self.own / f"input-{number}"

@@ -50,12 +50,3 @@ def boot() -> str:
         Path("/proc/1/stat").read_bytes().rpartition(b")")[2].split()[19] if os.geteuid() == 0 else b""
     )
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + init_started.decode()
-
-
-def started(pid: int) -> int | None:
-    """With the id, this tells a process from every other since boot. None if it is dead."""
-    try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return None if state == b"Z" else int(fields[18])

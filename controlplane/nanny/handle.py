@@ -3,38 +3,33 @@
 import math
 import os
 import signal
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import msgspec
 
 from controlplane.model.orders import Control
-from controlplane.nanny import facts
-from controlplane.nanny.boards import Board, Folder, Status, Steering, boottime
+from controlplane.nanny.boards import Folder, Status, Steering, boottime, look, post
 from controlplane.nanny.scratch import Record
+from controlplane.system.helpers import started
 
 # Past the grace, for collecting results. A keeper that takes longer to stop is stuck.
 STOP_ALLOWANCE = 120.0
 
 
 class Handle:
-    def __init__(self, folder: Folder, record: Record, control: Control | None = None) -> None:
-        self.folder, self.record = folder, record
-        with closing(Board(folder.steering, Steering, os.O_RDONLY)) as board:
-            self.steering = board.read() or Steering(Control())
+    def __init__(self, folder: Folder, record: Record, steering: Steering) -> None:
+        """`steering` is what the board says."""
+        self.folder, self.record, self.steering = folder, record, steering
         self._busy = True
         self._stuck_at = math.inf
-        if control and control != self.steering.control:
-            self.steer(control)
 
     def status(self) -> Status:
         """The user can write anything here, and what cannot be passed on to the head counts as nothing."""
-        with (
-            suppress(OSError, OverflowError),
-            closing(Board(self.folder.status, Status, os.O_RDONLY)) as board,
-        ):
-            msgspec.msgpack.encode(status := board.read() or Status())
-            return status
-        return Status()
+        try:
+            msgspec.msgpack.encode(status := look(self.folder.status, Status) or Status())
+        except (OSError, OverflowError):
+            return Status()
+        return status
 
     def steer(self, control: Control) -> None:
         self.steering.control = control
@@ -44,8 +39,7 @@ class Handle:
 
     def post(self) -> None:
         try:
-            with closing(Board(self.folder.steering, Steering, os.O_WRONLY)) as board:
-                board.write(self.steering)
+            post(self.folder.steering, self.steering)
         except OSError:
             if self.steering.control.stop:
                 self.kill()
@@ -65,8 +59,8 @@ class Handle:
         self._busy = False
 
     def lives(self) -> bool:
-        started = facts.started(self.record.keeper)
-        return started is not None and started == self.record.keeper_started
+        since = started(self.record.keeper)
+        return since is not None and since == self.record.keeper_started
 
     def _send(self, number: signal.Signals) -> None:
         if self._busy and self.lives():

@@ -17,6 +17,8 @@ from controlplane.nanny.transfers import Transfers
 
 log = logging.getLogger(__name__)
 _decode = msgspec.msgpack.Decoder(Reply).decode
+# A busy node is answered hundreds of times a second. It forgoes a renewal by less than this part of a lease.
+LEASE_STEP = 0.01
 
 
 class Link:
@@ -121,7 +123,8 @@ class Link:
             self._obey(instruction)
         if reply.more:
             return
-        self.set_lease(reply.acked + reply.lease)
+        if not 0 <= reply.acked + reply.lease - self._lease_end < reply.lease * LEASE_STEP:
+            self.set_lease(reply.acked + reply.lease)
         if reply.acked > self._acked and boottime() - reply.acked < 1:
             self.skew = time.time() - reply.wall
         self._acked = reply.acked

@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from controlplane.model.errors import MusterError
 from controlplane.model.messages import News, Progressed, Saved
@@ -52,7 +53,7 @@ class Relay:
         self._shipped = dict.fromkeys(self._shipped, 0)
 
     def unshipped(self) -> dict[str, int]:
-        sizes = {stream: (self._folder.path / stream).stat().st_size for stream in self._shipped}
+        sizes = {stream: os.stat(f"{self._folder.path}/{stream}").st_size for stream in self._shipped}
         return {stream: size for stream, size in sizes.items() if size > self._shipped[stream]}
 
     async def finish(self, has_files: bool) -> None:
@@ -60,7 +61,7 @@ class Relay:
         if has_files:
             command = self._keeper.record.account.command(*PACK_RESULTS)
             await self._transfers.upload(
-                f"{self._base}/results", partial(streams.output_of, command, self._folder.work)
+                f"{self._base}/results", partial(streams.output_of, command, Path(self._folder.work))
             )
 
     async def _relay_status(self) -> None:
@@ -105,6 +106,6 @@ class Relay:
         shipped = self._shipped
         for stream, size in self.unshipped().items():
             offset = shipped[stream]
-            rest = partial(streams.read, self._folder.path / stream, offset, size)
+            rest = partial(streams.read, Path(self._folder.path, stream), offset, size)
             await self._transfers.upload(f"{self._base}/logs/{stream}?offset={offset}", rest)
             shipped[stream] = size

@@ -42,7 +42,7 @@ class Account(Struct, frozen=True):
             os.setgid(self.gid)
             os.setuid(self.uid)
 
-    def give(self, path: os.PathLike[str] | int) -> None:
+    def give(self, path: os.PathLike[str] | str) -> None:
         if self.foreign:
             os.chown(path, self.uid, self.gid)
 

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -24,7 +25,8 @@ class Helper:
         self, process: subprocess.Popen[bytes], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self.pid = process.pid
-        self.expiry: asyncio.TimerHandle | None = None
+        self.started = started(process.pid)
+        self.idle_since = 0.0
         self._reader, self._writer = reader, writer
         self.exited = when_exited(process.pid)
         self.exited.add_done_callback(lambda _: process.poll())
@@ -47,6 +49,7 @@ class Helpers:
         """They run in `folder`, and need no right to the path above it."""
         self._module, self._folder, self._on_exit = module, folder, on_exit
         self._idle: defaultdict[Account, list[Helper]] = defaultdict(list)
+        self._expiry: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
     async def borrow(self, account: Account) -> AsyncIterator[Helper]:
@@ -57,21 +60,27 @@ class Helpers:
             helper.dismiss()
             raise
         self._idle[account].append(helper)
-        helper.expiry = asyncio.get_running_loop().call_later(IDLE_LIFE, self._expire, account, helper)
+        helper.idle_since = time.monotonic()
+        self._expire_later()
 
     def _take(self, account: Account) -> Helper | None:
         while self._idle[account]:
             helper = self._idle[account].pop()
-            if helper.expiry:
-                helper.expiry.cancel()
             if not helper.exited.done():
                 return helper
             helper.dismiss()
         return None
 
-    def _expire(self, account: Account, helper: Helper) -> None:
-        self._idle[account].remove(helper)
-        helper.dismiss()
+    def _expire_later(self) -> None:
+        self._expiry = self._expiry or asyncio.get_running_loop().call_later(IDLE_LIFE / 4, self._expire)
+
+    def _expire(self) -> None:
+        self._expiry = None
+        for idle in self._idle.values():
+            while idle and time.monotonic() - idle[0].idle_since > IDLE_LIFE:
+                idle.pop(0).dismiss()
+        if any(self._idle.values()):
+            self._expire_later()
 
     async def _start(self, account: Account) -> Helper:
         ours, theirs = socket.socketpair()
@@ -103,6 +112,15 @@ class Accounts:
         account = self._known[user] = await asyncio.to_thread(look_up, user, self._where)
         asyncio.get_running_loop().call_later(ACCOUNT_LIFE, self._known.pop, user, None)
         return account
+
+
+def started(pid: int) -> int | None:
+    """With the id, this tells a process from every other since boot. None if it is dead."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if state == b"Z" else int(fields[18])
 
 
 def when_exited(pid: int) -> asyncio.Future[None]:

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from contextlib import closing
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -27,12 +28,13 @@ THE_NODES_FAULT = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
 class Keeper:
     def __init__(self) -> None:
         become_reaper()
+        self._base = os.open(".", os.O_PATH)
         self._signals = Signals()
         self._lease = Board(LEASE, float, os.O_RDONLY)
         self._cpus = os.sched_getaffinity(0)
 
     def keep(self, brief: Brief) -> None:
-        folder = Folder(ATTEMPTS / brief.order.attempt)
+        folder = Folder(f"{ATTEMPTS}/{brief.order.attempt}")
         with (
             closing(Board(folder.steering, Steering, os.O_RDONLY)) as steering,
             closing(Board(folder.status, Status, os.O_WRONLY)) as status,
@@ -41,7 +43,8 @@ class Keeper:
             boards.post(Status(began=True))
             self._signals.shutting_down = False
             os.umask(brief.order.umask)
-            os.nice(max(0, brief.nice - os.nice(0)))
+            if brief.nice:
+                os.nice(max(0, brief.nice - os.nice(0)))
             os.sched_setaffinity(0, brief.cpus or self._cpus)
 
             workdir = Workdir(brief.order, folder, brief.order.nodes[brief.order.rank])
@@ -57,12 +60,14 @@ class Keeper:
         try:
             workdir.stage()
             checkpoints = (
-                Checkpoints(order, folder, workdir.path) if order.checkpoint and not order.rank else None
+                Checkpoints(order, folder, Path(workdir.path))
+                if order.checkpoint and not order.rank
+                else None
             )
             if checkpoints:
                 checkpoints.restore()
             with (
-                closing(Launcher(brief, folder, workdir.path, tree)) as launcher,
+                closing(Launcher(brief, folder, workdir.path, tree, self._base)) as launcher,
                 closing(Ranks(order, folder, launcher, tree)) as ranks,
             ):
                 return Watch(order, tree, launcher, ranks, checkpoints, boards, self._signals).run()

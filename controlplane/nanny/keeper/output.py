@@ -4,15 +4,14 @@ Given the files themselves, `echo done > /dev/stderr` would open one anew and cu
 """
 
 import os
-from contextlib import suppress
-from pathlib import Path
 
 PIECE = 2**16  # what a pipe holds
 
 
 class Stream:
-    def __init__(self, log: Path) -> None:
-        self._log = os.open(log, os.O_WRONLY | os.O_APPEND)
+    def __init__(self, log: str) -> None:
+        self._path = log
+        self._log: int | None = None  # opened when there is something to write
         # The keeper holds the inlet too, so the pipe never reads as ended.
         self.pipe, self.inlet = os.pipe()
         os.set_blocking(self.pipe, False)
@@ -21,16 +20,17 @@ class Stream:
 
     def pour(self) -> bool:
         """Whether there may be more."""
-        with suppress(BlockingIOError):
+        try:
             self._held = self._held or os.read(self.pipe, PIECE)
-        if not self._held:
+        except BlockingIOError:
             return False
         try:
+            self._log = self._log or os.open(self._path, os.O_WRONLY | os.O_APPEND)
             self._held, self.blocked = self._held[os.write(self._log, self._held) :], None
         except OSError as error:
             self.blocked = error
         return not self.blocked
 
     def close(self) -> None:
-        for descriptor in (self.inlet, self.pipe, self._log):
+        for descriptor in filter(None, (self.inlet, self.pipe, self._log)):
             os.close(descriptor)

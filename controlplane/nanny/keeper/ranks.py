@@ -4,7 +4,6 @@ import os
 import select
 import shlex
 import socket
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -112,12 +111,13 @@ class Ranks:
 
     def _serve(self, call: Call) -> int | Answer:
         with (
+            Path(os.devnull).open("rb") as stdin,
             self._output(call.id, "stdout").open("wb") as stdout,
             self._output(call.id, "stderr").open("wb") as stderr,
         ):
             try:
                 return self._launcher.spawn(
-                    ["/bin/sh", "-c", call.command], subprocess.DEVNULL, stdout.fileno(), stderr.fileno()
+                    ["/bin/sh", "-c", call.command], stdin.fileno(), stdout.fileno(), stderr.fileno()
                 )
             except CannotRun as error:
                 return Answer(call.id, error.exit_code, b"", f"{error}\n".encode())

@@ -4,7 +4,6 @@ import os
 import select
 import signal
 from collections.abc import Sequence
-from contextlib import suppress
 
 from controlplane.model.orders import Control
 from controlplane.model.records import Outcome
@@ -27,16 +26,17 @@ class Signals:
         """Empties the streams meanwhile."""
         end = boottime() + seconds
         for stream in streams:
-            stream.pour()
+            if stream.blocked:
+                stream.pour()
         while (left := end - boottime()) > 0:
             pipes = {stream.pipe: stream for stream in streams if not stream.blocked}
             ready, _, _ = select.select([self._woken, *others, *pipes], [], [], left)
+            if self._woken in ready:
+                os.read(self._woken, 4096)
             if not pipes.keys() >= set(ready):
-                break
+                return
             for pipe in ready:
                 pipes[pipe].pour()
-        with suppress(BlockingIOError):
-            os.read(self._woken, 4096)
 
     def _shut_down(self, *_: object) -> None:
         self.shutting_down = True

@@ -38,14 +38,15 @@ class Workdir:
     def __init__(self, order: Order, folder: Folder, node: str) -> None:
         self._order, self._folder, self._node = order, folder, node
         self._staged: dict[str, Signature] = {}
-        self.path = Path(order.in_place) if order.in_place else folder.work
+        self.path = order.in_place or folder.work
 
     def stage(self) -> None:
-        if self._order.in_place:
+        if self._order.in_place or not (self._order.inputs or self._order.has_upstream):
             return
         self.check_links()
+        root = Path(self.path)
         for number, item in enumerate(self._order.inputs):
-            target = self.path / item.name
+            target = root / item.name
             target.parent.mkdir(parents=True, exist_ok=True)
             if source := self._linked(item):
                 target.symlink_to(source)
@@ -53,8 +54,8 @@ class Workdir:
                 (unpacked,) = self._unpack(self._folder.bundle(number)).iterdir()
                 _move(unpacked, target)
         if self._folder.upstream.exists():
-            overlay(self._unpack(self._folder.upstream), self.path)
-        self._staged = {name: _signature(status) for name, status in walk(self.path)}
+            overlay(self._unpack(self._folder.upstream), root)
+        self._staged = {name: _signature(status) for name, status in walk(root)}
 
     def check_links(self) -> None:
         """Before the task and after it, since a link shows the original as it is at each moment."""
@@ -67,17 +68,18 @@ class Workdir:
 
     def harvest(self) -> Harvest:
         """Lists what travels in the folder's `outputs`."""
-        if self._order.in_place:
+        if self._order.in_place or not (self._order.outputs or os.listdir(self.path)):
             return Harvest([], [], False)
-        made = {name: status for name, status in walk(self.path) if self._is_new(name, status)}
+        root = Path(self.path)
+        made = {name: status for name, status in walk(root) if self._is_new(name, status)}
         missing, chosen = [], dict(made)
         if self._order.rank:
             chosen = {}
         elif self._order.outputs is not None:
             chosen = {}
             for wanted in self._order.outputs:
-                names = matches(self.path, wanted.pattern)
-                found = expand(self.path, names)
+                names = matches(root, wanted.pattern)
+                found = expand(root, names)
                 if names != [os.path.normpath(wanted.pattern)]:
                     # `*.dat` is not meant to bring the inputs back.
                     found = {name: status for name, status in found.items() if name in made}
@@ -93,7 +95,7 @@ class Workdir:
 
     def _bring_targets(self, chosen: dict[str, os.stat_result], made: dict[str, os.stat_result]) -> None:
         """A link to something that the task made should still lead there once both have travelled."""
-        root, names = self.path.resolve(), list(chosen)
+        root, names = Path(self.path).resolve(), list(chosen)
         for name in names:
             if not stat.S_ISLNK(chosen[name].st_mode) or name not in made:
                 continue
