@@ -3,7 +3,6 @@
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,11 @@ import click
 from controlplane.cli.following import print_logs, report_end
 from controlplane.cli.output import json_option, notice, print_json, print_table
 from controlplane.client import Client
-from controlplane.jobspec import Context, Reading, command_job, read_job
+from controlplane.jobspec import Reading, command_job, read_job
 from controlplane.jobspec.reading import at
-from controlplane.model.errors import BadInput, MusterError, Unreachable
+from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.jobs import Input, Job
 from controlplane.model.records import Outcome, State
-from controlplane.model.site import Site
 from controlplane.model.views import JobView
 
 MAX_DRY_RUN = 100_000
@@ -88,7 +86,7 @@ def run(command: Sequence[str], **options: Any) -> None:
     Ctrl-C cancels it.
     """
     client = Client()
-    reading = command_job(command, _given(options), _context(client, attended=True))
+    reading = command_job(command, _given(options), client.context(attended=True))
     job = _submit(client, reading)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -124,7 +122,7 @@ def submit(
 ) -> None:
     """Queue a command or a job file (YAML, sbatch or SUMS), and print the job's id."""
     client, given = Client(), _given(options)
-    context = _context(client, entities=_entities(entities))
+    context = client.context(entities=_entities(entities))
     if not words:
         reading = command_job(command, given, context)
     elif not _exists(words[0]):
@@ -149,14 +147,6 @@ def _exists(job_file: str) -> bool:
 
 def _given(options: dict[str, Any]) -> dict[str, object]:
     return {key: value for key, value in options.items() if value not in (None, False, ())}
-
-
-def _context(client: Client, **circumstances: Any) -> Context:
-    site = Site()
-    # With the head down, a mistake in the job is still worth hearing of. Submitting it fails next.
-    with suppress(Unreachable):
-        site = client.site()
-    return Context(site=site, entry=client.catalog_entry, find=client.catalog_find, **circumstances)
 
 
 def _entities(typed: Sequence[str]) -> dict[str, str]:

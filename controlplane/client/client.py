@@ -4,30 +4,48 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from http.client import HTTPResponse
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from controlplane.client.transport import default_socket, request
 from controlplane.model.catalog import Entry
-from controlplane.model.errors import BadInput, Unreachable
+from controlplane.model.errors import BadInput, MusterError, Unreachable
 from controlplane.model.jobs import Job
 from controlplane.model.nodes import Ban
+from controlplane.model.records import State
 from controlplane.model.report import Report
 from controlplane.model.site import Site
 from controlplane.model.views import Accepted, JobView, LogChunk, NodeAction, NodeView
+
+if TYPE_CHECKING:
+    from controlplane.jobspec import Context
 
 Value = TypeVar("Value")
 RECONNECT_EVERY = 0.25
 
 
+class Result(NamedTuple):
+    """How one task ended."""
+
+    task: str
+    state: State
+    exit_code: int | None  # of its last attempt
+    folder: Path | None  # where its files were delivered; None if there is no such folder
+    reason: str  # why it did not succeed
+    notes: tuple[str, ...]  # such as a file that got another name, because its own was taken
+
+
 class Client:
     """Every method raises a MusterError with a sentence that can be shown as it is."""
 
-    def __init__(self, socket: Path | None = None) -> None:
+    def __init__(self, socket: Path | None = None, folder: Path | None = None) -> None:
+        """Jobs are submitted from `folder`, by default the current one."""
         self.socket = socket or default_socket()
+        self._folder = folder and folder.absolute()
 
     def ask(self, kind: type[Value], method: str, path: str, body: object = None, **query: object) -> Value:
         try:
@@ -42,9 +60,48 @@ class Client:
     def site(self) -> Site:
         return self.ask(Site, "GET", "/site")
 
-    def submit(self, job: Job) -> Accepted:
-        """Returns once the job, with a snapshot of its inputs, is stored."""
-        from controlplane.client.snapshot import anchors, fix_inputs  # most commands do without it
+    def context(self, **circumstances: Any) -> "Context":
+        """What a command or a job file is read against."""
+        from controlplane.jobspec import Context  # most commands do without it
+
+        try:
+            site = self._site
+        except Unreachable:
+            # With the head down, a mistake in the job is still worth hearing of. Submitting it fails next.
+            site = Site()
+        if self._folder:
+            circumstances.setdefault("folder", self._folder)
+        return Context(site=site, entry=self.catalog_entry, find=self.catalog_find, **circumstances)
+
+    @cached_property
+    def _site(self) -> Site:
+        return self.site()
+
+    def submit(
+        self, job: Sequence[str] | Path | Job, *, key: str | None = None, **options: object
+    ) -> Accepted:
+        """Takes a command's arguments, a line for `sh`, or a job file's Path, with a job file's keys.
+
+        Returns once the job, with a snapshot of its inputs, is stored.
+        """
+        from controlplane import jobspec
+
+        if isinstance(job, Job):
+            if options:
+                raise TypeError("a Job is complete, and takes no options")
+            reading = jobspec.Reading(job, [])
+        elif isinstance(job, Path):
+            reading = jobspec.read_job(job, self.context(), options)
+        else:
+            command = ["sh", "-c", job] if isinstance(job, str) else list(job)
+            reading = jobspec.command_job(command, options, self.context())
+        if reading.dry_run:
+            raise BadInput(f"{job} asks only for a dry run; `muster submit` shows its tasks")
+        accepted = self._send(msgspec.structs.replace(reading.job, key=key or reading.job.key))
+        return Accepted(accepted.id, reading.notices + accepted.notices)
+
+    def _send(self, job: Job) -> Accepted:
+        from controlplane.client.snapshot import anchors, fix_inputs
 
         job = msgspec.structs.replace(job, anchors=anchors(job))
         if not any(step.all_inputs() for step in job.steps):
@@ -74,6 +131,24 @@ class Client:
             except Unreachable:
                 time.sleep(RECONNECT_EVERY)
         return view if tasks == 0 else self.show(job, tasks)
+
+    def results(self, job: int) -> list[Result]:
+        """Waits for the job, and tells how each of its tasks ended, in their order."""
+        view = self.wait(job)
+        tasks = view.tasks or []
+        if len(tasks) < sum(view.counts.values()):
+            raise MusterError(f"job {job} has over {len(tasks):,} tasks, too many to list; use `wait`")
+        return [
+            Result(
+                task.name,
+                task.state,
+                task.attempts[-1].exit_code if task.attempts else None,
+                Path(task.results) if task.results and Path(task.results).is_dir() else None,
+                task.reason,
+                task.notes,
+            )
+            for task in tasks
+        ]
 
     def logs(
         self, job: int, task: str | None = None, follow: bool = False, all_attempts: bool = False

@@ -2,19 +2,24 @@
 
 from string import Template
 
-from controlplane.model.jobs import DISCARD, Input
+from controlplane.model.jobs import DISCARD, Input, Step
 from controlplane.model.orders import Order, Wanted
+from controlplane.model.records import TaskRecord
 from controlplane.model.settings import HeadSettings
 from controlplane.scheduler.work import LiveTask
 
 
 def variables(task: LiveTask, rank: int = 0) -> dict[str, str]:
-    step, position, nodes = task.step.spec, task.record.position, task.attempt.nodes
+    return stored_variables(task.step.spec, task.record, rank)
+
+
+def stored_variables(step: Step, task: TaskRecord, rank: int = 0) -> dict[str, str]:
+    position, nodes = task.position, task.attempts[-1].nodes
     return step.part(position).variables | {
-        "MUSTER_JOB": str(task.record.job),
-        "MUSTER_TASK": task.name,
+        "MUSTER_JOB": str(task.job),
+        "MUSTER_TASK": step.task_name(position),
         "MUSTER_INDEX": str(step.index(position)),
-        "MUSTER_ATTEMPT": str(len(task.record.attempts)),
+        "MUSTER_ATTEMPT": str(len(task.attempts)),
         "MUSTER_NODE": nodes[rank] if nodes else "",
         "MUSTER_NODES": ",".join(nodes),
         "MUSTER_SLOTS": str(step.slots),

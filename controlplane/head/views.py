@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import UNSET
 
 from controlplane.dispatch.delivery import destination
-from controlplane.dispatch.orders import fill
+from controlplane.dispatch.orders import fill, stored_variables
 from controlplane.head.head import Head
 from controlplane.head.store import Store
 from controlplane.model.jobs import Job
@@ -97,9 +97,12 @@ def _task_view(task: TaskRecord, spec: Job, private: bool) -> TaskView:
     attempts = [
         _attempt_view(attempt, private) for attempt in task.attempts if attempt.nodes or attempt.ending
     ]
-    view = TaskView(spec.step(task.step).task_name(task.position), task.state, attempts)
+    step = spec.step(task.step)
+    view = TaskView(step.task_name(task.position), task.state, attempts)
     if private:
         view.reason, view.notes = task.reason, task.notes
+        if task.attempts and task.state.final and not task.undelivered:
+            view.results = step.in_place or fill(destination(spec, step), stored_variables(step, task))
     return view
 
 

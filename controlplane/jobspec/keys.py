@@ -188,7 +188,9 @@ def typed_options(options: Mapping[str, object], folder: Path) -> Options:
     def typed(value: object, place: str) -> Typed:
         if isinstance(value, list | tuple):
             return Typed([typed(item, place) for item in value], place, folder)
-        return Typed(str(value), place, folder)
+        if isinstance(value, Mapping):
+            return Typed({str(key): typed(item, place) for key, item in value.items()}, place, folder)
+        return Typed(None if value is None else str(value), place, folder)
 
     places = {key: "--" + singular.get(key, key).replace("_", "-") for key in options} | {
         "command": "the command"

@@ -21,8 +21,8 @@ def _current_folder() -> Path:
 
 
 def _current_umask() -> int:
-    os.umask(umask := os.umask(0o077))
-    return umask
+    """Not by setting it and setting it back, which other threads of a client's program would see."""
+    return int(Path("/proc/self/status").read_bytes().partition(b"\nUmask:")[2].split()[0], 8)
 
 
 @dataclass(frozen=True)

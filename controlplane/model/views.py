@@ -32,6 +32,7 @@ class TaskView(Struct):
     attempts: list[AttemptView] = []
     reason: str = ""
     notes: tuple[str, ...] = ()
+    results: str | None = None  # the folder for its files, once it has ended
 
 
 class StepView(Struct):

@@ -15,6 +15,8 @@ from controlplane.system.accounts import user_of
 from controlplane.system.sockets import peer_uid
 
 Value = TypeVar("Value")
+# For this long a uid is not looked up again, which takes a thread and perhaps a directory server.
+USER_LIFE = 1.0
 
 
 class Caller(NamedTuple):
@@ -39,11 +41,15 @@ _CALLER = web.RequestKey("caller", Caller)
 def identify(settings: HeadSettings) -> Middleware:
     """The kernel says who it is. Nothing in a request does."""
 
+    known: dict[int, User] = {}
+
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         if not (connection := request.get_extra_info("socket")):
             raise ConnectionResetError
-        user = await asyncio.to_thread(user_of, peer_uid(connection))
+        if not (user := known.get(uid := peer_uid(connection))):
+            user = known[uid] = await asyncio.to_thread(user_of, uid)
+            asyncio.get_running_loop().call_later(USER_LIFE, known.pop, uid, None)
         request[_CALLER] = Caller(user, user.uid in (0, os.geteuid()) or user.name in settings.admins)
         return await handler(request)
 

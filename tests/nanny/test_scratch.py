@@ -1,0 +1,38 @@
+"""Short tasks follow one another in one directory, and none can tell."""
+
+import pytest
+
+LOOK = "ls -A . ../own 2>&1; stat -c %a . ../stdout; echo $PWD; pwd"
+
+
+def test_a_task_finds_no_trace_of_the_one_before(new_cluster):
+    cluster = new_cluster.start(nodes=1, slots=1)
+    traces = ["true", "touch .hidden", "chmod 777 .", "chmod 644 ../stdout", "touch ../own/x", "echo earlier"]
+    for trace in traces:
+        first = cluster.client.submit(f"cd .; {trace}", to=cluster.cwd / "first").id
+        cluster.wait(first)
+        cluster.wait(job := cluster.client.submit(LOOK, to=cluster.cwd / "second").id)
+        *seen, named, entered = cluster.client.log(job).split()
+        assert seen == [".:", "../own:", "700", "600"], trace
+        assert named == entered
+        assert f"/attempts/{job}.main.0." in named
+
+
+def test_brief_tasks_share_directories_and_longer_ones_do_not(new_cluster):
+    cluster = new_cluster.start(nodes=1, slots=1)
+    spare = cluster.state("n1") / "spare"
+    cluster.wait(cluster.client.submit("true", array="1-30").id)
+    assert 1 <= len(list(spare.iterdir())) <= 3
+    cluster.wait(job := cluster.client.submit("sleep 1.05").id)
+    cluster.wait(cluster.client.submit("true", array="1-2", env={"PATH": "/usr/bin"}).id)
+    assert not list(spare.glob(f"{job}.*"))
+
+
+@pytest.mark.parametrize(
+    ("line", "printed"),
+    [("ls /proc/$$/fd", "0 1 100 2"), ("yes | head -1", "y")],
+    ids=["only its streams and its lifeline are open", "SIGPIPE is not ignored"],
+)
+def test_a_task_inherits_nothing_of_its_keepers(cluster, line, printed):
+    cluster.wait(job := cluster.client.submit(f"{line}; true", to=cluster.cwd).id)
+    assert cluster.client.log(job).split() == printed.split()
