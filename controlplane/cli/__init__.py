@@ -1,5 +1,6 @@
 """The `muster` command. A command's module is imported only when it is called, to keep start-up quick."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -40,7 +41,11 @@ class Muster(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Imports make no garbage, and looking for it then and at exit is a tenth of a short command.
+        gc.disable()
         module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

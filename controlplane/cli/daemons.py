@@ -1,5 +1,8 @@
 """What systemd runs."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -23,7 +26,8 @@ def head(config: Path) -> None:
 @click.option("--config", type=_FILE, default="/etc/muster/nanny.json", show_default=True)
 def nanny(config: Path) -> None:
     """Run a node's daemon, which starts and watches its tasks."""
-    from controlplane.nanny.daemon import serve
+    with _no_public_authorities():
+        from controlplane.nanny.daemon import serve
     from controlplane.system.daemon import run
 
     run(serve(read_settings(NannySettings, config)))
@@ -51,3 +55,15 @@ def renew() -> None:
     click.echo(
         f"Renewed the certificates of {', '.join(services)}." if services else "No certificate is due."
     )
+
+
+@contextmanager
+def _no_public_authorities() -> Iterator[None]:
+    """Importing aiohttp reads them all twice, which is a quarter of a nanny's start. It trusts none."""
+    before = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update({} if before is None else {"SSL_CERT_FILE": before})

@@ -36,6 +36,10 @@ async def serve(settings: HeadSettings) -> None:
     yacs = [] if settings.yacs_port is None else [YacsPort(head, jobs, settings.yacs_port)]
     for dispatcher in head.dispatchers.values():
         await dispatcher.open()
+    if settings.metrics_port is not None:
+        from controlplane.head.metrics import MetricsPort
+
+        await MetricsPort(head).open()
 
     app = web.Application(middlewares=[errors_as_text, identify(settings)], client_max_size=MAX_JOB_BYTES)
     for api in (

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,15 @@ log = logging.getLogger(__name__)
 LEASE_IN_FORCE = "lease_in_force"
 
 
+@dataclass
+class Tally:
+    """Since this start, for the metrics."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    commits: int = 0
+    commit_seconds: float = 0.0
+
+
 class Head:
     def __init__(self, settings: HeadSettings) -> None:
         self.settings = settings
@@ -48,6 +58,7 @@ class Head:
         self.deliveries = Deliveries(self.spool)
         self.cannot_store = ""
         self.stopping = False
+        self.tally = Tally()
 
         self._wake = asyncio.Event()
         self._pass_due = True
@@ -127,6 +138,7 @@ class Head:
 
     def ended(self, task: LiveTask, ending: Ending, silent_node: str | None = None) -> None:
         attempt, job, now = task.attempt, task.record.job, self.now().wall
+        self.tally.outcomes[ending.outcome] += 1
         falls_back = False
         if attempt.resumed_from and doubts_checkpoint(attempt, ending, now):
             falls_back = min(self.checkpoints.generations(job, task.name), default=0) in range(
@@ -188,7 +200,10 @@ class Head:
             self._take_effects()
             batch, actions, self._actions = self.store.take_batch(), self._actions, []
             if batch:
+                began = time.monotonic()
                 await self._commit(batch)
+                self.tally.commits += 1
+                self.tally.commit_seconds += time.monotonic() - began
             for action in actions:
                 try:
                     action()

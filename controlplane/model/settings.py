@@ -50,6 +50,7 @@ class HeadSettings(Struct, frozen=True, kw_only=True):
     socket: str = HEAD_SOCKET
     host: str = "127.0.0.1"
     port: Port = 7621
+    metrics_port: Port | None = None
     admins: tuple[str, ...] = ()
     time_zone: str = "UTC"
 

@@ -92,6 +92,7 @@ class Nanny:
         await self._adopt()
         probes = web.Application()
         probes.router.add_get("/health", self._answer_probe)
+        probes.router.add_get("/metrics", self._answer_prometheus)
         runner = web.AppRunner(probes, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         await web.SockSite(runner, self._listener).start()
@@ -222,6 +223,12 @@ class Nanny:
 
     async def _answer_probe(self, request: web.Request) -> web.Response:
         return web.json_response({"name": self._on.node, "healthy": not self._problems})
+
+    async def _answer_prometheus(self, request: web.Request) -> web.StreamResponse:
+        from controlplane.nanny.metrics import report  # only a nanny that is scraped pays for the library
+
+        counts = self._profile.slots, len(self._attempts), len(self._problems or ())
+        return await report(request, self._link, self._on.settings.state, *counts)
 
 
 def _name(identity: Path) -> str:

@@ -54,6 +54,9 @@ class Link:
         except OSError:
             self._lose_lease()
 
+    def lease_left(self) -> float:
+        return max(0.0, self._lease_end - boottime())
+
     async def flushed(self) -> None:
         """Returns when the head has stored all that it was told."""
         since = boottime()
