@@ -36,6 +36,7 @@ class Large(Struct, frozen=True, array_like=True):
 class Manifest(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     cluster: str
+    state: str  # the head's setting
     lineage: str  # the same for a head and for all that are restored from it
     epoch: int
     taken_at: float

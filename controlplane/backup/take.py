@@ -48,6 +48,7 @@ def take_backup(settings: HeadSettings, layout: Layout, place: Path, keep: int) 
                 _add_the_rest(archive, layout, scratch=copy)
             manifest = Manifest(
                 cluster=settings.cluster,
+                state=settings.state,
                 lineage=lineage,
                 epoch=epoch.number,
                 taken_at=taken_at,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from controlplane.provision.inventory_readers import (
@@ -70,4 +71,29 @@ def _item(value: object) -> dict[str, Any]:
         raise Wrong(f"an item is one thing; give it exactly one of {', '.join(KINDS)}")
     if "file" in item and ("content" in item) == ("source" in item):
         raise Wrong("a file needs its contents; give either content or source")
+    if _is_for_network(item.get("file", "")) and "mode" not in item:
+        raise Wrong('programs other than root\'s read this file; give it a mode, such as "0644"')
     return item
+
+
+def _is_for_network(path: str) -> bool:
+    return path == "/etc/resolv.conf" or path.startswith("/etc/systemd/network/")
+
+
+def by_kind(items: Iterable[Mapping[str, Any]], site: Path) -> dict[str, Any]:
+    """For the role that applies them. `network` has the files without which nobody could reach the head."""
+    listed = list(items)
+    files = {item["file"]: _file(item, site) for item in listed if "file" in item}
+    network = {
+        path: file["content"] if "content" in file else Path(file["source"]).read_text("utf-8-sig")
+        for path, file in files.items()
+        if _is_for_network(path) and int(file["mode"], 8) & 0o004
+    }
+    names = {kind: [item[kind] for item in listed if kind in item] for kind in KINDS}
+    return names | {"file": files, "network": network}
+
+
+def _file(item: Mapping[str, Any], site: Path) -> dict[str, Any]:
+    """It may hold a secret, so only its owner can read it unless it says otherwise."""
+    source = {"source": str(site / item["source"])} if "source" in item else {}
+    return {"mode": "0600", **item, **source}

@@ -1,0 +1,158 @@
+"""The head's own steps in its change of image. They run on the head."""
+
+import pwd
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from controlplane.boot.images import stored_images
+from controlplane.boot.ledger import Ledger
+from controlplane.client import Client
+from controlplane.head.fallback import ON_TRIAL
+from controlplane.machine.boot import boot
+from controlplane.machine.changes import Changes, output_of
+from controlplane.machine.configure import IMAGE, STATE, STORED
+from controlplane.machine.services import KEPT
+from controlplane.model.epochs import Holds
+from controlplane.model.errors import MusterError, Unreachable
+from controlplane.model.imaging import Verdict
+from controlplane.model.machines import Cluster
+from controlplane.model.nodes import REIMAGE, Liveness
+from controlplane.model.settings import HeadSettings, read_settings
+from controlplane.model.units import counted, format_duration
+from controlplane.model.views import NodeView
+from controlplane.provision.progress import folded
+from controlplane.provision.smoke import SmokeJobs, run_smoke
+from controlplane.provision.smoke_files import Packed
+from controlplane.rollout import gate, runs
+from controlplane.system.accounts import acting_as
+
+SETTINGS = Path("/etc/muster/head.json")
+# What the head was before its trial: the nodes that it had, and what each boot sets it up from.
+BEFORE = STATE / "before-trial"
+CONNECTED = (Liveness.UP, Liveness.LEAVING)
+
+
+class Checked(NamedTuple):
+    report: str
+    held: str
+
+
+def leave() -> None:
+    """A run that was cut short during the trial comes here again, and must keep the first one's notes."""
+    for run in Ledger().every(runs.Run).values():
+        if run.command != runs.CATCH_UP and time.time() - run.heard < runs.LEASE:
+            raise runs.Locked(run)
+    if BEFORE.exists() and '"on_trial": true' in output_of("/usr/sbin/muster-disk", "status"):
+        return
+    shutil.rmtree(BEFORE, ignore_errors=True)
+    BEFORE.mkdir(mode=0o700)
+    for path in filter(Path.exists, (Path(KEPT), STORED)):
+        output_of("cp", "--archive", str(path), str(BEFORE))
+    with suppress(Unreachable):  # a new image may be the very cure for a head that does not run
+        connected = [node.name for node in Client().nodes() if node.state in CONNECTED]
+        (BEFORE / "nodes").write_text("\n".join(connected))
+    if SETTINGS.exists():
+        output_of("systemctl", "stop", "muster-head")
+        _trial_mark().touch()
+
+
+def check(jobs: Mapping[str, Packed], register_time: float, smoke_time: float) -> Checked:
+    """Every node that was connected must be back. After a restore it is not known which those are."""
+    client, noted = Client(), BEFORE / "nodes"
+    needed = set(noted.read_text().split()) if noted.exists() else set()
+    awaited = (
+        needed if noted.exists() else {node.name for node in client.nodes() if node.seen_at and node.port}
+    )
+    deadline = time.monotonic() + register_time
+    while (missing := awaited - _connected(client).keys()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if missing & needed:
+        raise MusterError(
+            f"{folded(sorted(missing))} did not reconnect within {format_duration(register_time)} "
+            "(muster_register_timeout)"
+        )
+    _resume_own_node(client)
+    report = f"{counted(len(_connected(client)), 'node')} reconnected"
+    report += f", and {folded(sorted(missing))} did not." if missing else "."
+    return Checked(f"{report} {_smoke(client, jobs, smoke_time)}", _held(client))
+
+
+def passed(image: str, previous: str | None, report: str) -> None:
+    ledger, name = Ledger(), _name_of(image)
+    with ledger.changing(_own_name(ledger)) as own:
+        own.current, own.previous = image, previous
+        # An image that nodes are to run as well has their canaries to pass.
+        if sum(node.machine.image in (name, image) for node in ledger.nodes().values()) <= 1:
+            gate.approve(
+                ledger, Verdict(image=image, name=name, approved=True, at=time.time(), report=report)
+            )
+    _trial_mark().unlink(missing_ok=True)
+    shutil.rmtree(BEFORE)
+
+
+def failed(image: str, report: str) -> None:
+    """On the former system. The trial may have left settings that this Muster does not know."""
+    gate.reject(Ledger(), image, _name_of(image), report)
+    shutil.rmtree(KEPT, ignore_errors=True)
+    for path in filter(lambda path: (BEFORE / path.name).exists(), (Path(KEPT), STORED)):
+        (BEFORE / path.name).replace(path)
+    shutil.rmtree(BEFORE)
+    if IMAGE.exists():
+        boot(Changes())
+    if SETTINGS.exists():
+        output_of("systemctl", "start", "muster-head")
+        _trial_mark().unlink(missing_ok=True)
+        _resume_own_node(Client())
+
+
+def _smoke(client: Client, jobs: Mapping[str, Packed], timeout: float) -> str:
+    """Users' tasks are not made to give way, so a full cluster is excused."""
+    free = [node for node in _connected(client).values() if _is_free(node)]
+    if not free:
+        return "No node has a slot free for the smoke job."
+    name = min(free, key=lambda node: node.busy - node.slots).name
+    smoke = SmokeJobs(client, timeout, partial(acting_as, pwd.getpwnam("nobody")))
+    outcome = run_smoke(smoke, jobs, [name], excuse_waiting=True)
+    if outcome.excused and (node := _connected(client).get(name)) and node.available and node.idle:
+        outcome = run_smoke(smoke, jobs, [name], excuse_waiting=False)
+    if outcome.failures:
+        raise MusterError("\n".join(outcome.failures))
+    return " ".join([*outcome.passed, *outcome.excused])
+
+
+def _held(client: Client) -> str:
+    if not (jobs := client.ask(Holds, "GET", "/holds").jobs):
+        return "No job is held."
+    return f"{counted(len(jobs), 'job')} may have run already. On the head, see `muster held`."
+
+
+def _is_free(node: NodeView) -> bool:
+    return node.available and node.busy < node.slots
+
+
+def _connected(client: Client) -> dict[str, NodeView]:
+    return {node.name: node for node in client.nodes() if node.state in CONNECTED}
+
+
+def _resume_own_node(client: Client) -> None:
+    if (name := _own_name(Ledger())) in {node.name for node in client.nodes()}:
+        client.resume([name], REIMAGE)
+
+
+def _own_name(ledger: Ledger) -> str:
+    cluster = ledger.get(Cluster)
+    assert cluster  # site.yml has stored it, or the restore
+    return cluster.head
+
+
+def _name_of(image: str) -> str:
+    return next(stored.name for stored in stored_images() if stored.id == image)
+
+
+def _trial_mark() -> Path:
+    return Path(read_settings(HeadSettings, SETTINGS).state) / ON_TRIAL

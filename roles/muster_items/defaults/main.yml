@@ -1,0 +1,1 @@
+muster_items_may_wait: true

@@ -1,0 +1,1 @@
+muster_rebuild_optional: false
