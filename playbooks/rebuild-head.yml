@@ -11,3 +11,6 @@
   any_errors_fatal: true
   roles:
     - muster_rebuild
+
+- name: Write the manual
+  ansible.builtin.import_playbook: manual.yml

@@ -15,7 +15,7 @@ from controlplane.head.recovery import Recovery
 from controlplane.model.epochs import STAMP_HEADER, Epoch, Testimony, epoch_of
 from controlplane.model.errors import Forbidden, MusterError, Unreachable
 from controlplane.model.messages import MAX_FRAME
-from controlplane.system.http import certified_peer
+from controlplane.dispatch.nanny.connection import node_of
 
 TESTIMONY = "/testimony"
 
@@ -73,6 +73,7 @@ class Epochs:
         stamp = request.headers.get(STAMP_HEADER)
         if stamp == self._stamp and not self.epoch.superseded:
             return
+        name = node_of(request, self._head.settings)
         if stamp and (number := epoch_of(stamp)) > self.epoch.number:
             if not hmac.compare_digest(stamp.encode(errors="replace"), self._sealed(number).encode()):
                 raise Forbidden("this node has joined another head; remove the file epoch from its state")
@@ -82,11 +83,11 @@ class Epochs:
         if self.epoch.superseded:
             raise Unreachable("it has been replaced by a head that was restored from a backup")
         # A nanny of the release before epochs sends no stamp, and cannot testify.
-        if request.path != TESTIMONY and (stamp or self.recovery.awaits(certified_peer(request)[0])):
+        if request.path != TESTIMONY and (stamp or self.recovery.awaits(name)):
             raise Unreachable("this node must first report what it has run")
 
     async def _hear(self, request: web.Request) -> web.Response:
-        name, _ = certified_peer(request)
+        name = node_of(request, self._head.settings)
         body = await request.clone(client_max_size=MAX_FRAME).read()
         has_served = epoch_of(request.headers.get(STAMP_HEADER, "")) in range(1, self.epoch.number)
         if not self.recovery.hear(name, msgspec.json.decode(body, type=Testimony), has_served):

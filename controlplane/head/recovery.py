@@ -9,7 +9,7 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ClusterShell.NodeSet import NodeSet
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
 from controlplane.head.adoption import Adoption
 from controlplane.head.head import Head
@@ -119,7 +119,8 @@ class Recovery:
         lost = {job for job in seen if job > restored.last_job and job not in head.scheduler.jobs}
         restored.lost_jobs = set(sorted(restored.lost_jobs | lost)[-LOST_JOBS_KEPT:])
         restored.silent -= testimonies.keys()
-        waiting = f"{NodeSet.fromlist(restored.silent)} may have run it, and has not reported"
+        silent = NodeSet.fromlist(restored.silent, resolver=RESOLVER_NOGROUP)
+        waiting = f"{silent} may have run it, and has not reported"
         for job in self._provisional():
             head.scheduler.on_hold(job, Hold(waiting, provisional=True) if restored.silent else None)
         head.store.save_document(self._epoch)

@@ -1,8 +1,9 @@
 """Lets a machine that has Debian start Muster's images from the same file system. Nothing is wiped.
 
-While no image is current, GRUB starts Debian, which is so what a first trial goes back to.
+While no image is current, GRUB starts Debian, so that is what a first trial goes back to.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from controlplane.model.machines import Machine
 
 HOME, TOOL = Path("/muster"), Path("/usr/sbin/muster-disk")
 DEBIANS_KEY = Path("/etc/ssh") / Path(HOST_KEY).name
+NO_IMAGE = "# GRUB Environment Block\nformat=1\ncurrent=\nonce=\n"
 # After Debian's own entries, which so keep their numbers. A one shot counts only if GRUB can use it up.
 BOOT_ENTRY = """\
 #!/bin/sh
@@ -54,15 +56,15 @@ def share(machine: Machine, image: Path, tool: str, script: str) -> None:
     environment = HOME / "grubenv"
     if environment.exists() and "\ncurrent=\n" not in environment.read_text():
         raise MusterError("this machine has an image already, but was started on Debian; reboot it")
-    shutil.rmtree(HOME / "images", ignore_errors=True)  # what a trial that failed has left
-    shutil.rmtree(HOME / "overlays", ignore_errors=True)
-    environment.unlink(missing_ok=True)
-
     disk.record(Path("/"), machine)
+    replace(environment, NO_IMAGE.ljust(disk.BLOCK_SIZE, "#"), 0o600)
+    for folder in (HOME / "images", HOME / "overlays"):
+        shutil.rmtree(folder, ignore_errors=True)  # what a trial that failed has left
+        folder.mkdir()
+    shutil.copytree(image, HOME / "images" / image.name, copy_function=os.link)
     shutil.copyfile("/etc/machine-id", HOME / "machine-id")
     replace(HOME / "grub.cfg", f"{script}\n", 0o644)
     replace(TOOL, f"{tool}\n", 0o755)
-    output_of(str(TOOL), "format", "--beside", "/", image.name, str(image))
     # Where muster-disk looks for the disk.
     replace(link := Path("/etc/tmpfiles.d/muster-disk.conf"), f"L {disk.DISK} - - - - /\n", 0o644)
     output_of("systemd-tmpfiles", "--create", str(link))

@@ -37,7 +37,7 @@ def boot_faults() -> Iterator[str]:
     if not shutil.which("update-grub"):
         yield "it does not start through Debian's GRUB, which is what chooses an image"
     elif layers := probe("abstraction").split():
-        yield f"/ is on {layers[0]}, where GRUB cannot note that a trial is used up; it needs a plain partition"
+        yield f"/ is on {layers[0]}, where GRUB cannot mark a trial as used; it needs a plain partition"
     elif (kind := probe("fs")) != "ext2":  # GRUB's name for ext4 too
         yield f"/ is {kind}, and an image starts only from ext4"
     if HOME.exists() and not (HOME / "kept").exists():
@@ -71,7 +71,8 @@ def login_faults(description: Description) -> Iterator[str]:
     listed = {user.name for user in description.users}
     for user in pwd.getpwall():
         if user.pw_uid in PEOPLE and user.pw_name in local - listed:
-            yield f"an image would lack an account; add {{name: {user.pw_name}, uid: {user.pw_uid}}} to muster_users"
+            entry = f"{{name: {user.pw_name}, uid: {user.pw_uid}}}"
+            yield f"an image would lack an account; add {entry} to muster_users"
 
 
 def network_faults(
@@ -94,7 +95,7 @@ def network_faults(
         )
         if any(each["local"] == description.address for each in addresses):
             if interface.get("address") != description.machine.mac:
-                yield f"{name} has the cluster's address, and the MAC {interface.get('address')}; correct muster_mac"
+                yield f"the cluster's interface {name} has the MAC {interface.get('address')}; set muster_mac"
             gateways = {route.get("gateway") for route in routes if route.get("dev") == name}
             for gateway in gateways - {None, description.cluster.gateway}:
                 yield f"an image would lack the route by {gateway}; set muster_gateway, or {remedy}"

@@ -6,7 +6,7 @@
 - name: Reboot into what the head ran before
   muster_trial:
     step: "{{ item }}"
-    order: "{{ muster_rebuild_order | combine({'image': muster_rebuild_disk.current | default(none)}) }}"
+    order: "{{ muster_rebuild_order | combine({'image': muster_rebuild_disk.current | default('', true)}) }}"
   loop: [reboot, confirm]
 
 - name: Give the head its former settings, and record the failure

@@ -39,7 +39,7 @@
 - name: Have the reboot confirmed
   muster_confirm:
     question: >-
-      This reboots the head from {{ (muster_rebuild_disk.current or 'Debian')[:12] if muster_rebuild_disk else 'Debian' }}
+      This reboots the head from {{ (muster_rebuild_disk.current | default('Debian', true))[:12] }}
       into {{ muster_rebuild_name }} ({{ muster_rebuild_image[:12] }}). Tasks run on, and users are logged out.
     given: "{{ muster_rebuild_restores or muster_yes | default(false) | muster_read_as('muster_yes') }}"
   register: muster_rebuild_answer
