@@ -9,20 +9,7 @@
   become: true
   any_errors_fatal: true
   roles:
-    - muster_runtime
-    - muster_configure
-    - muster_ca
-    - muster_ledger
-    - role: muster_images
-      when: muster_plan.imaged | length > 0
-    - muster_uplink
-    - muster_boot
-    - muster_power
-    - role: muster_slurm
-      when: muster_plan.slurm_nodes | length > 0
-    - role: muster_ssh_key
-      when: muster_plan.makes_ssh_key
-    - muster_head
+    - muster_head_node
 
 - name: Set up the nodes that answer, canaries first
   ansible.builtin.import_playbook: playbooks/nodes.yml

@@ -16,6 +16,7 @@ MODULES = {
     "report": ["report"],
     "feed": ["feed"],
     "catalog": ["catalog"],
+    "rebuild": ["rebuild-head"],
     "backup": ["backup", "held", "release"],
     "daemons": ["head", "nanny", "boot-service", "renew"],
     "discover": ["discover"],

@@ -13,6 +13,7 @@ from controlplane.head.api.jobs import JobsApi
 from controlplane.head.api.nodes import NodesApi
 from controlplane.head.api.report import ReportApi
 from controlplane.head.epochs import Epochs
+from controlplane.head.fallback import undo_migration
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
 from controlplane.head.retention import expire, make_room
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 async def serve(settings: HeadSettings) -> None:
     claim(Path(settings.state))
+    undo_migration(settings)
     head = Head(settings)
     jobs = Jobs(head)
     epochs, nannies = Epochs(head, jobs), head.dispatchers["nanny"]

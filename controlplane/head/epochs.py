@@ -9,13 +9,13 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from controlplane.dispatch.nanny.connection import node_of
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
 from controlplane.head.recovery import Recovery
 from controlplane.model.epochs import STAMP_HEADER, Epoch, Testimony, epoch_of
 from controlplane.model.errors import Forbidden, MusterError, Unreachable
 from controlplane.model.messages import MAX_FRAME
-from controlplane.dispatch.nanny.connection import node_of
 
 TESTIMONY = "/testimony"
 

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,8 +66,17 @@ class Store:
         self._writer.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
         )
+        if 0 < version < len(MIGRATIONS):
+            self._keep_copy(copy_in_format(self._path, version))
         for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self._writer.executescript(f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT")
+
+    def _keep_copy(self, path: Path) -> None:
+        (draft := path.with_suffix(".new")).unlink(missing_ok=True)
+        draft.touch(0o600)
+        with closing(sqlite3.connect(draft)) as copy:
+            self._writer.backup(copy)
+        draft.replace(path)
 
     def close(self) -> None:
         if hasattr(self._readers, "connection"):
@@ -200,6 +210,11 @@ class Store:
             self._readers.connection = sqlite3.connect(self._path)
         connection: sqlite3.Connection = self._readers.connection
         return connection.execute(sql, parameters)
+
+
+def copy_in_format(database: Path, version: int) -> Path:
+    """Where the database is kept as it was before it was migrated from that format."""
+    return database.with_name(f"{database.name}.format-{version}")
 
 
 def _row(table: str, key: Any, value: Any) -> Row:

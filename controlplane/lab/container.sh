@@ -12,8 +12,7 @@ BOOT='
 echo $$ >"$0/cgroup.procs"
 mount --bind "$CGROUPS" /sys/fs/cgroup # version 2 alone, as on a real node, even if this machine has both
 mount -t tmpfs tmpfs /run
-if [ -e disk/muster/grubenv ]; then
-    image=$(sh "$MUSTER_DISK" choose "$PWD/disk")
+if [ -e disk/muster/grubenv ] && image=$(sh "$MUSTER_DISK" choose "$PWD/disk") && [ -n "$image" ]; then
     echo "Booting $image"
     sh "$MUSTER_DISK" assemble "$PWD/disk" "$image" "$PWD/root"
     set -- --directory=root --bind="$PWD/disk:/run/muster-disk" "$@"

@@ -52,12 +52,16 @@ def build_image(definition: Definition, say: Say, *, afresh: bool = False) -> Im
     return image
 
 
-def resolve_image(reference: str, on_head: Sequence[Image], say: Say) -> Image:
-    """What a name or an id stands for. No two builds are alike, so one that the head has counts as built."""
+def resolve_image(reference: str, on_head: Sequence[Image], say: Say, packages: Sequence[str] = ()) -> Image:
+    """What a name or an id stands for. No two builds are alike, so one that the head has counts as built.
+
+    `packages` are added to a definition's own.
+    """
     images = [*on_head, *built_images()]
     if reference not in known_definitions():
         return pick_image(reference, images)
     definition = read_definition(reference)
+    definition = msgspec.structs.replace(definition, packages=[*definition.packages, *packages])
     return current_image(definition, images) or build_image(definition, say)
 
 

@@ -177,6 +177,8 @@ VARIABLES: dict[str, Reader] = {
     ),
     "muster_head_items": read_items,
     "muster_backup_to": path,
+    "muster_restore_from": path,
+    "muster_head_to_image": text,
     "muster_backup_every": _backup_interval,
     "muster_backup_keep": whole(1, 10_000),
     "muster_manual_address": address,

@@ -36,7 +36,7 @@ class Status(Struct, frozen=True):
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    image: str
+    image: str  # empty for the Debian that a head had before its first image
     size: int
     url: str
     diskless: bool
@@ -92,7 +92,7 @@ class Node:
         status = self.status(order.due_within)
         if status.trial and not status.on_trial:
             status = self.arrive(order, status.boot)
-        if status.booted == order.image:
+        if (status.booted or "") == order.image:
             return None
         if order.silent and self._shell(TASKS).strip():
             raise MusterError("tasks run there, but its nanny is not connected; wait for them, or end them")
@@ -103,7 +103,7 @@ class Node:
         if status.booted != status.current:
             with suppress(Unreachable):
                 self._disk("abandon")
-            if status.current == order.image:
+            if (status.current or "") == order.image:
                 return status.boot
             status = self.arrive(order, status.boot)
         with suppress(Unreachable):
@@ -144,7 +144,7 @@ def take_step(node: Node, report: Report, step: str, order: Order | None) -> Rep
             report.left = node.leave(order)
         elif step == "confirm":
             report.status = node.arrive(order, report.left)
-            if (booted := report.status.booted) != order.image:
+            if (booted := report.status.booted or "") != order.image:
                 raise MusterError(f"it came up on {(booted or 'no image')[:12]}, not on {order.image[:12]}")
         else:
             assert report.status

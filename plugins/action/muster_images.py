@@ -22,8 +22,9 @@ class ActionModule(ActionBase):
             return {"changed": False, "ids": {}, "images": {}}
         head = self._on_head()
         stored = msgspec.json.decode(str(head.get("stored", "[]")).encode(), type=list[Image])
+        packages = [str(package) for package in self._task.args.get("packages", ())]
         try:
-            chosen = {name: resolve_image(name, stored, Display().display) for name in names}
+            chosen = {name: resolve_image(name, stored, Display().display, packages) for name in names}
         except MusterError as error:
             raise AnsibleActionFail(str(error)) from None
         wanted = {image.id: image for image in chosen.values()}

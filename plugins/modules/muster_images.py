@@ -17,6 +17,11 @@ options:
     type: list
     elements: str
     required: true
+  packages:
+    description: More packages for each definition, such as those among the head's items.
+    type: list
+    elements: str
+    default: []
 """
 
 

@@ -16,6 +16,8 @@ GROUPS = {"head": ["n0"], "compute": ["n1", "n2", "n3"]}
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA ada@desk"
 DISKLESS = {"muster_boot": "diskless", "muster_mac": "52:54:00:ab:cd:09"}
 RIGHT = {
+    "muster_restore_from": "/mnt/backups",
+    "muster_head_to_image": "head",
     "muster_smoke_suite": "smoke",
     "muster_smoke_slowdown": 1.5,
     "muster_rollout_limit": "10 %",

@@ -1,16 +1,15 @@
-- name: See whether an adopted head has dnsmasq, iPXE and ipmitool
+- name: See whether the head has dnsmasq, iPXE and ipmitool
   ansible.builtin.command: ls /usr/sbin/dnsmasq /usr/lib/ipxe/snponly.efi /usr/bin/ipmitool
   register: muster_boot_found
   changed_when: false
   failed_when: false
-  when: muster_plan.machines[muster_plan.head].boot == 'adopted'
 
 - name: Install them
   ansible.builtin.apt:
     name: [dnsmasq-base, ipmitool, ipxe]
     install_recommends: false
     update_cache: true
-  when: muster_boot_found.rc | default(0) != 0
+  when: muster_boot_found.rc != 0
 
 - name: Have dnsmasq check its new settings
   ansible.builtin.command:
