@@ -12,7 +12,7 @@ from ClusterShell.NodeSet import NodeSet
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.nodes import NODE_NAME
 from controlplane.provision.inventory_readers import Wrong
-from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES
+from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES, Reading
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,11 @@ def members_of(groups: Mapping[str, Sequence[str]]) -> list[str]:
 
 def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequence[str]]) -> list[Mistake]:
     members = [_Host(name, hosts[name], {}) for name in members_of(groups)]
+    read = Reading()
     # A mistake in a group's variable shows on each of its hosts, and is listed once.
     alike: dict[str, list[str]] = defaultdict(list)
     for host in members:
-        for fault in (*_read_variables(host), *_host_faults(host, host.name in groups.get("head", ()))):
+        for fault in (*_read_variables(host, read), *_host_faults(host, host.name in groups.get("head", ()))):
             alike[fault].append(host.name)
     return [
         *_group_mistakes(groups),
@@ -133,7 +134,7 @@ def _network_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]
             yield Mistake((head.name,), "muster_uplink passes on one network's traffic; set muster_network")
 
 
-def _read_variables(host: _Host) -> Iterator[str]:
+def _read_variables(host: _Host, read: Reading) -> Iterator[str]:
     for name in filter(is_checked, host.given):
         value = host.given[name]
         if name != "ansible_host" and name not in VARIABLES:
@@ -142,7 +143,7 @@ def _read_variables(host: _Host) -> Iterator[str]:
             yield f"{name}: {value.fault}"
         elif name in VARIABLES:
             try:
-                host.values[name] = VARIABLES[name](value)
+                host.values[name] = read(name, value)
             except (Wrong, BadInput) as error:
                 yield from (f"{name}: {fault}" for fault in error.args)
 

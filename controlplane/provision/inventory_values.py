@@ -14,9 +14,20 @@ from controlplane.provision.inventory_readers import plain
 
 VAULT_REMEDY = "give --vault-password-file or --ask-vault-pass"
 
+# A group's value with no template in it is worked out once, for all its hosts. It is kept, and so is its id.
+_literals: dict[tuple[str, int], tuple[object, object]] = {}
+
 
 def work_out(templar: Templar, wanted: Callable[[str], bool] = is_checked) -> dict[str, object]:
-    return {name: _value(name, templar) for name in filter(wanted, templar.available_variables)}
+    values, variables = {}, templar.available_variables
+    for name in filter(wanted, variables):
+        if (key := (name, id(given := variables[name]))) in _literals:
+            values[name] = _literals[key][1]
+            continue
+        values[name] = _value(name, templar)
+        if _is_literal(given):
+            _literals[key] = given, values[name]
+    return values
 
 
 def is_locked(error: Exception) -> bool:
@@ -36,6 +47,14 @@ def _value(name: str, templar: Templar) -> object:
     if name == "muster_bmc" and isinstance(value, Mapping) and _is_in_plain_text(value.get("password")):
         return Unreadable("its password is in plain text; encrypt it with `ansible-vault encrypt_string`")
     return plain(value)
+
+
+def _is_literal(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_literal, (*value, *value.values())))
+    if isinstance(value, list):
+        return all(map(_is_literal, value))
+    return "{" not in value if isinstance(value, str) else isinstance(value, int | float)
 
 
 def _is_in_plain_text(value: Any) -> bool:

@@ -224,3 +224,15 @@ CLUSTER_WIDE = (
     "muster_dhcp",
     "muster_root_keys",
 )
+
+
+class Reading:
+    """Reads variables, and a value that many hosts share only once: 500 nodes may each have 200 users."""
+
+    def __init__(self) -> None:
+        self._done: dict[tuple[str, int], tuple[object, Any]] = {}
+
+    def __call__(self, name: str, value: object) -> Any:
+        if (key := (name, id(value))) not in self._done:
+            self._done[key] = value, VARIABLES[name](value)
+        return self._done[key][1]

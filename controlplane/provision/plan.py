@@ -13,7 +13,7 @@ from controlplane.provision import descriptions
 from controlplane.provision.dispatchers import SSH_KEY, SlurmNode, dispatcher_settings, slurm_node, ssh_host
 from controlplane.provision.files import value_digest
 from controlplane.provision.inventory import members_of
-from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES
+from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES, Reading
 
 Variables = Mapping[str, Any]
 
@@ -50,8 +50,9 @@ def make_plan(
     """Without `look_up`, a host name stands for its address, and no name server is asked."""
     (head,) = groups["head"]
     given = {name: hosts[name] for name in members_of(groups)}
+    read = Reading()
     values = {
-        name: {key: VARIABLES[key](value) for key, value in variables.items() if key in _READ}
+        name: {key: read(key, value) for key, value in variables.items() if key in _READ}
         for name, variables in given.items()
     }
     addresses = {name: _address(name, variables, look_up) for name, variables in given.items()}

@@ -21,7 +21,7 @@
             hosts: {n2: {}, n3: {}}
             vars: {muster_memory: 1G}
           ssh:
-            hosts: {n4: "{{ nodes.n4 }}"}
+            hosts: {n4: "{{ nodes.n4 | combine({'muster_boot': 'adopted'}) }}"}
 
     - name: Leave n4 with accounts of its own, and with neither Muster nor Python
       ansible.builtin.command:

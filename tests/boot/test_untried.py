@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from controlplane.boot.ledger import Ledger
-from controlplane.boot.root_keys import keys_that_open_root
+from controlplane.boot.root_keys import keys_in
 from controlplane.model.imaging import Arming
 from controlplane.model.machines import Account, Cluster, Machine
 
@@ -56,10 +56,9 @@ def test_a_node_that_moves_or_is_installed_again_gets_the_newest(ledger):
     assert slots(ledger) == [2, 2, 2]
 
 
-def test_the_keys_that_open_root_keep_their_restrictions(tmp_path, monkeypatch):
+def test_the_keys_that_open_root_keep_their_restrictions(tmp_path):
     (ssh := tmp_path / ".ssh").mkdir()
     (ssh / "authorized_keys").write_bytes(b'# ada\r\n\r\nfrom="192.0.2.9" ssh-ed25519 AAAAa\r\n')
     (ssh / "id_ed25519.pub").write_text("ssh-ed25519 AAAAb\n")
     (ssh / "id_ed25519").write_text("private\n")
-    monkeypatch.setattr("pathlib.Path.expanduser", lambda path: ssh)
-    assert keys_that_open_root() == ('from="192.0.2.9" ssh-ed25519 AAAAa', "ssh-ed25519 AAAAb")
+    assert keys_in(ssh) == ['from="192.0.2.9" ssh-ed25519 AAAAa', "ssh-ed25519 AAAAb"]
