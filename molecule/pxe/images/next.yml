@@ -1,0 +1,4 @@
+# A good successor.
+parent: base
+files:
+  /etc/motd: motd
