@@ -106,6 +106,7 @@ from_network() {
 install() {
     step="the installer could not start"
     for folder in dev proc sys run; do mount --rbind /$folder $ROOT/$folder; done
+    export SYSTEMD_IGNORE_CHROOT=1 # or udevadm does nothing
     chroot $ROOT /usr/lib/systemd/systemd-udevd --daemon
     chroot $ROOT udevadm trigger --action=add
     # It reports its own failures.
