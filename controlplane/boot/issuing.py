@@ -16,12 +16,13 @@ def certify(authority: Path, name: str, address: str, held: Identity) -> Identit
     fresh = replace(
         held, authority=(authority / AUTHORITY).read_text(), known_hosts=ssh_ca.known_hosts(authority)
     )
+    fresh = _with_host_certificate(authority, name, address, fresh)
     if not (
         ca.held_key(authority, name) == held.key
         and ca.is_current(held.certificate, fresh.authority, name, held.key)
     ):
         fresh = replace(fresh, certificate=ca.sign(authority, held.key, name))
-    return _with_host_certificate(authority, name, address, fresh)
+    return fresh
 
 
 def is_current(held: Identity, wanted: Identity, name: str, address: str, imaged: bool) -> bool:

@@ -7,6 +7,7 @@ import time
 
 from aiohttp import web
 
+from controlplane.boot import power
 from controlplane.boot.choices import is_overdue
 from controlplane.boot.enrolment import EnrolmentPort
 from controlplane.boot.firmware import FirmwarePort
@@ -66,8 +67,6 @@ async def _send_back(office: Office, name: str) -> None:
             return
         node.trial.abandoned = True
     office.note(name, "going back", f"the trial of {node.trial.image[:12]} has passed its deadline")
-    from controlplane.boot import power
-
     try:
         await asyncio.to_thread(power.power, name, "cycle", network_boot=True)
     except MusterError as error:

@@ -49,12 +49,14 @@ def boot_service(host: str, dhcp: str) -> None:
 def renew() -> None:
     """Renew this machine's certificates if they are due. A timer does so daily."""
     from controlplane.boot import renewal
+    from controlplane.machine.changes import output_of
+    from controlplane.machine.configure import STATE
+    from controlplane.provision.host import require_root
 
-    services = renewal.renew(Path("/var/lib/muster"))
-    renewal.reread(services)
-    click.echo(
-        f"Renewed the certificates of {', '.join(services)}." if services else "No certificate is due."
-    )
+    require_root("muster renew")
+    for service in renewal.renew(STATE):
+        output_of("systemctl", "try-reload-or-restart", service)  # which costs no task and no login
+        click.echo(f"{service} has a new certificate")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Machines that asked to boot, and are not in the inventory."""
 
 import time
+from pathlib import Path
 
 import click
 
@@ -12,6 +13,8 @@ from controlplane.model.machines import Cluster
 from controlplane.model.units import parse_duration
 from controlplane.provision.host import require_root
 
+DNSMASQ = Path("/run/muster-dnsmasq")  # while its unit runs
+
 
 @click.command()
 @click.option("--since", default="24h", show_default=True, metavar="DURATION", help="How far back to look.")
@@ -22,10 +25,8 @@ def discover(since: str, as_json: bool) -> None:
     require_root("muster discover")
     if not LEDGER.exists() or not (cluster := (ledger := Ledger()).get(Cluster)):
         raise MusterError("this machine is not a cluster's head; run `muster discover` there, after site.yml")
-    if not cluster.network:
-        raise MusterError(
-            "the head is not listening; set muster_network and muster_interface, and run site.yml"
-        )
+    if not cluster.network or not DNSMASQ.exists():
+        raise MusterError("the head is not listening; set `muster_discover: true` on it, and run site.yml")
     found = strangers(journal(start), cluster, {node.machine.mac for node in ledger.nodes().values()})
     if as_json:
         print_json(found)

@@ -14,6 +14,7 @@ from controlplane.machine.homes import make_homes
 from controlplane.machine.mounts import mount_all
 from controlplane.machine.network import connect
 from controlplane.machine.services import Service, run_service
+from controlplane.machine.upkeep import keep_up_identity
 from controlplane.model.errors import MusterError
 from controlplane.model.identity import CERTIFICATE
 from controlplane.model.machines import Description
@@ -124,5 +125,6 @@ _STEPS: tuple[Callable[[Description, Changes], None], ...] = (
     _mounts,
     _homes,
     _nanny,
+    keep_up_identity,
     install_completion,
 )

@@ -126,12 +126,15 @@ def _network_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]
         yield Mistake((), f"muster_gateway {gateway} is outside the network {network}; correct one of them")
     for head in (host for host in hosts if host.name in groups.get("head", ())):
         uplink = head.values.get("muster_uplink")
-        if (imaged or uplink) and "muster_interface" not in head.given:
+        listens = head.values.get("muster_discover")
+        if (imaged or uplink or listens) and "muster_interface" not in head.given:
             yield Mistake((head.name,), "the head serves nodes on one named interface; set muster_interface")
         if uplink and uplink == head.values.get("muster_interface"):
             yield Mistake((head.name,), f"{uplink} faces the nodes; name another interface in muster_uplink")
         if uplink and not imaged and not any("muster_network" in host.given for host in hosts):
             yield Mistake((head.name,), "muster_uplink passes on one network's traffic; set muster_network")
+        if listens and not imaged and not any("muster_network" in host.given for host in hosts):
+            yield Mistake((head.name,), "muster_discover proposes addresses in muster_network; set it")
 
 
 def _read_variables(host: _Host, read: Reading) -> Iterator[str]:

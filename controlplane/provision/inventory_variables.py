@@ -165,6 +165,7 @@ VARIABLES: dict[str, Reader] = {
     "muster_interface": interface,
     "muster_uplink": interface,
     "muster_gateway": address,
+    "muster_discover": flag,
     "muster_dhcp": one_of(("server", "proxy"), "a way to answer DHCP"),
     "muster_root_keys": _root_keys,
     "muster_users": _users,

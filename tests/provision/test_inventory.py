@@ -71,6 +71,7 @@ RIGHT = {
     "muster_uplink": "eth0",
     "muster_gateway": "192.0.2.254",
     "muster_dhcp": "proxy",
+    "muster_discover": False,
     "muster_root_keys": [KEY],
     "muster_persistent": ["/data/"],
     "muster_scratch": "2G",
