@@ -9,7 +9,7 @@ from pathlib import Path
 import fabric
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko.pkey import UnknownKeyType
+from paramiko.pkey import PublicBlob, UnknownKeyType
 
 from controlplane.model.errors import MusterError
 from controlplane.remote.route import Route, dial
@@ -78,6 +78,6 @@ def _private_key(file: Path) -> paramiko.PKey | None:
 
 def _public_half(file: Path) -> bytes | None:
     try:
-        return paramiko.PublicBlob.from_file(f"{str(file).removesuffix('.pub')}.pub").key_blob
+        return PublicBlob.from_file(f"{str(file).removesuffix('.pub')}.pub").key_blob
     except (OSError, ValueError):
         return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import select
 import shlex
 import threading
@@ -89,6 +90,7 @@ class Fanout:
             with connect(route) as connection:
                 channel = connection.transport.open_session(timeout=route.timeout)
                 self._go_on()
+                _start(channel, self.command, route.timeout)
                 return self._follow(channel)
         except MusterError as error:
             return Answer(error=str(error))
@@ -106,8 +108,6 @@ class Fanout:
         streams = out, errors = Excerpt(self.max_output), Excerpt(self.max_output)
         deadline = time.monotonic() + (self.timeout or math.inf)
         error = None
-        # sshd hands one string to the login shell, which must find the same words in it.
-        channel.exec_command(shlex.join(["exec", "sh", "-c", WITH_SIGNALS, "sh", *self.command]))
         if not _read(channel, streams, deadline, self._interrupted.is_set):
             error = f"timed out after {format_duration(self.timeout)}"
             error = "interrupted" if self._interrupted.is_set() else error
@@ -128,6 +128,17 @@ def alike(answers: Mapping[str, Answer]) -> dict[Answer, list[str]]:
     for node, answer in answers.items():
         groups.setdefault(answer, []).append(node)
     return dict(sorted(groups.items(), key=lambda group: (bool(group[0].failure), -len(group[1]))))
+
+
+def _start(channel: paramiko.Channel, command: Sequence[str], timeout: float) -> None:
+    """sshd hands one string to the login shell, which must find the same words in it."""
+    line = shlex.join(["exec", "sh", "-c", WITH_SIGNALS, "sh", *command])
+    giving_up = threading.Timer(timeout, channel.get_transport().close)  # Paramiko would wait for ever
+    giving_up.start()
+    try:
+        channel.exec_command(os.fsencode(line))
+    finally:
+        giving_up.cancel()
 
 
 def _read(

@@ -12,6 +12,7 @@ from typing import Any
 import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as ssh
+from paramiko.pkey import PublicBlob
 
 from controlplane.model.errors import MusterError
 from controlplane.remote.route import Route
@@ -60,7 +61,7 @@ class Trust(paramiko.MissingHostKeyPolicy):
         if fault and plain not in self._keys[PLAIN]:
             raise MusterError(f"{fault}; find out why before you trust it")
 
-    def _fault_of(self, blob: paramiko.PublicBlob) -> str | None:
+    def _fault_of(self, blob: PublicBlob) -> str | None:
         try:
             certificate = ssh.load_ssh_public_identity(
                 blob.key_type.encode() + b" " + b64encode(blob.key_blob)

@@ -7,13 +7,18 @@ import signal
 import socket
 import subprocess
 import sys
+from base64 import b64decode
 
+import paramiko
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from controlplane.cli import main
+from controlplane.model.errors import MusterError
 from controlplane.remote.fanout import Excerpt
+from controlplane.remote.route import Login, route_of
+from controlplane.remote.trust import Trust
 from tests.dispatch.engines import Sshd
 from tests.local_cluster import alive, until
 
@@ -189,6 +194,23 @@ def test_a_host_certificate_counts_only_for_its_names_and_its_time(config, sshd,
     config(known=f"@cert-authority * {sshd.authority}")
     error = answer("true", status=int(bool(fault)))["error"]
     assert fault in error if fault else error is None
+
+
+def test_a_host_certificate_that_was_altered_is_refused(config, sshd, request):
+    request.addfinalizer(lambda: certify(sshd))
+    certify(sshd, "-h", "-n", "127.0.0.2")
+    blob = (sshd.folder / "host-cert.pub").read_text().split()[1]
+    altered = b64decode(blob).replace(b"127.0.0.2", b"127.0.0.1")
+    config(known=f"@cert-authority * {sshd.authority}")
+    trust = Trust(route_of(Login("n1", ["-F", "config"])))
+    with pytest.raises(MusterError, match="not properly signed"):  # sshd itself would not offer it
+        trust.missing_host_key(None, "", paramiko.Ed25519Key(data=altered))
+
+
+def test_a_node_that_accepts_and_says_nothing_fails_in_time(config, sshd):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        config(f"Port {mute.getsockname()[1]}", "ConnectTimeout 1", known=f"* {sshd.authority}")
+        assert answer("true", status=1)["error"] == "cannot connect: no SSH server answered"
 
 
 def test_a_locked_key_is_used_through_the_agent(config, sshd, tmp_path, monkeypatch):
