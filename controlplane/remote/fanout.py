@@ -87,8 +87,7 @@ class Fanout:
         try:
             self._go_on()
             route = route_of(login_of(node))
-            with connect(route) as connection:
-                channel = connection.transport.open_session(timeout=route.timeout)
+            with connect(route) as fabric, fabric.transport.open_session(timeout=route.timeout) as channel:
                 self._go_on()
                 _start(channel, self.command, route.timeout)
                 return self._follow(channel)

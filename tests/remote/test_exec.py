@@ -10,6 +10,7 @@ import sys
 from base64 import b64decode
 
 import paramiko
+import psutil
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -87,6 +88,12 @@ def test_identical_output_is_folded_and_failed_nodes_are_named(config, sshd, vac
         "== n[3-4] (2): cannot connect: Connection refused",
     ]
     assert done.stderr == "muster: it failed on 2 of 7 nodes: n[3-4]\n"
+
+
+def test_no_descriptor_is_left_open_for_each_node(config):
+    before = psutil.Process().num_fds()
+    muster("n[1-6]", "--", "true")
+    assert psutil.Process().num_fds() <= before
 
 
 def test_arguments_arrive_as_they_were_typed(config):
