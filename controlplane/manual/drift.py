@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from controlplane.manual.survey import Survey
 from controlplane.model import machines
 from controlplane.model.nodes import Liveness
 from controlplane.model.views import NodeView
-from controlplane.provision.head_items import documented
+from controlplane.provision.head_items import by_kind, documented
 from controlplane.provision.plan import Plan
 
 NOTHING = "none"
@@ -102,6 +103,7 @@ def _of_fields(what: str, wanted: Struct, stored: Struct, printable: tuple[str, 
 
 def _of_items(site: Site, survey: Survey, sources: Mapping[str, bytes]) -> Rows:
     declared = site.value("muster_head_items", [])
+    files = by_kind(declared, Path.cwd())["file"]
     for given, item, found in zip(declared, documented(declared), survey.items, strict=True):
         what = f"{item.kind} {item.name}"
         wanted = {"package": "installed", "service": "active", "file": "present"}.get(item.kind)
@@ -111,8 +113,9 @@ def _of_items(site: Site, survey: Survey, sources: Mapping[str, bytes]) -> Rows:
             contents = given["content"].encode() if "content" in given else sources[given["source"]]
             if hashlib.sha256(contents).hexdigest() != found["contents"]:
                 yield f"{what}: contents", "as declared", "different"
-            for key in ("mode", "owner", "group"):
-                if key in given and (text := given[key].zfill(4 * (key == "mode"))) != found.get(key):
+            access = {"mode": f"{int(files[item.name]['mode'], 8):04o}"}
+            for key, text in (access | {key: given.get(key, "root") for key in ("owner", "group")}).items():
+                if text != found.get(key):
                     yield f"{what}: {key}", text, found.get(key, NOTHING)
 
 

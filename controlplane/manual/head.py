@@ -24,6 +24,8 @@ def services(site: Site) -> Iterator[Service]:
     ports = [(f"{settings.port}/tcp", "Nannies, by mutual TLS"), (settings.socket, "Users' commands")]
     if settings.yacs_port:
         ports.append((f"{settings.yacs_port}/tcp", "YACS clients"))
+    if settings.metrics_port:
+        ports.append((f"{settings.metrics_port}/tcp", "Metrics, for Prometheus"))
     yield Service("muster-head", "The queue, the roster and the scheduler", tuple(ports))
     yield Service(
         "muster-boot",
@@ -38,6 +40,8 @@ def services(site: Site) -> Iterator[Service]:
         if plan["dhcp"] == "proxy":
             ports[1] = ("67/udp, 4011/udp", "Proxy DHCP, beside the network's own server")
         yield Service("muster-dnsmasq", "Network boot and names", tuple(ports))
+    if plan["imaged"]:
+        yield Service("muster-catch-up", "After a rollout, re-images the nodes that were off")
     if plan["uplink"]:
         yield Service("muster-uplink", "Lets the nodes reach other networks")
     if plan["head"] in plan["nanny_settings"]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from controlplane.manual.state import Smoke, State
 from controlplane.model.images import Image
 from controlplane.provision.image_build import recipe_of
@@ -31,19 +33,20 @@ class Catalogue:
     def __init__(self, state: State | None) -> None:
         self._images = sorted(state.images, key=lambda image: (-image.built_at, image.id)) if state else []
         self._smoke = state.smoke if state else {}
-        self._wanted: dict[str, Wanted] = {}
+        self._wanted: dict[tuple[str, tuple[str, ...]], Wanted] = {}
 
-    def wanted(self, reference: str) -> Wanted:
-        if reference not in self._wanted:
+    def wanted(self, reference: str, packages: tuple[str, ...] = ()) -> Wanted:
+        """The head's image also has the `packages` among its items."""
+        if (reference, packages) not in self._wanted:
             name = reference.lower().removeprefix("sha256:")
             definition = read_definition(name) if name in known_definitions() else None
             if definition:
-                recipe = recipe_of(definition)
+                recipe = recipe_of(replace(definition, packages=[*definition.packages, *packages]))
                 builds = [image for image in self._images if image.recipe == recipe]
             else:
                 builds = [image for image in self._images if image.name == name or image.id.startswith(name)]
-            self._wanted[reference] = Wanted(reference, definition, builds[0] if builds else None)
-        return self._wanted[reference]
+            self._wanted[reference, packages] = Wanted(reference, definition, builds[0] if builds else None)
+        return self._wanted[reference, packages]
 
     def builds(self) -> list[Build]:
         """Each is compared with the last one of its name before it that was not rejected."""

@@ -13,6 +13,7 @@ from controlplane.manual.state import Seen, State
 from controlplane.model.errors import BadInput
 from controlplane.model.settings import HeadSettings, parse_settings
 from controlplane.model.units import counted
+from controlplane.provision.head_items import documented
 from controlplane.provision.image_definition import Definition
 from controlplane.provision.inventory import check, members_of
 from controlplane.provision.inventory_readers import plain
@@ -112,6 +113,8 @@ class Overview:
         site, shown = self.site, self.site.discreet
         machine = site.plan["machines"].get(name, {"boot": "ssh", "image": None})
         seen = self.state.machines.get(name) if self.state else None
+        items = documented(site.value("muster_head_items", [])) if name == site.plan["head"] else []
+        packages = tuple(item.name for item in items if item.kind == "package")
         return Node(
             name=name,
             address=shown(site.plan["addresses"][name]),
@@ -124,7 +127,7 @@ class Overview:
             labels={key: shown(text) for key, text in sorted(site.value("muster_labels", {}, name).items())},
             hours=shown(site.value("muster_hours", host=name)),
             comment=shown(site.value("muster_comment", host=name)),
-            wanted=self.images.wanted(machine["image"]) if machine["image"] else None,
+            wanted=self.images.wanted(machine["image"], packages) if machine["image"] else None,
             seen=seen,
         )
 

@@ -11,7 +11,7 @@ from controlplane.manual.difference import Difference, Outcome
 from controlplane.manual.drift import differences
 from controlplane.manual.reading import site_of_play
 from controlplane.manual.survey import Survey
-from controlplane.model.errors import MusterError, Unreachable
+from controlplane.model.errors import BadInput, MusterError, Unreachable
 from controlplane.provision.head_items import documented
 from controlplane.provision.plan import make_plan
 
@@ -35,7 +35,7 @@ class ActionModule(ActionBase):
         items = site.value("muster_head_items", [])
         asked = {"items": [[item.kind, item.name] for item in documented(items)]}
         try:
-            surveyed = self._execute_module("muster_survey", asked, task_vars=task_vars)
+            surveyed = self._execute_module("muster_inspect", asked, task_vars=task_vars)
         except AnsibleConnectionFailure as error:
             raise Unreachable(f"the head {site.plan['head']} cannot be reached: {error}") from None
         if "survey" not in surveyed:
@@ -47,4 +47,6 @@ class ActionModule(ActionBase):
 
     def _contents(self, source: str) -> bytes:
         """As `copy` would send them."""
-        return Path(self._loader.get_real_file(str(Path(source).absolute()))).read_bytes()
+        if not (path := Path(source).absolute()).is_file():
+            raise BadInput(f"muster_head_items: there is no file {path}; correct that item's source")
+        return Path(self._loader.get_real_file(str(path))).read_bytes()

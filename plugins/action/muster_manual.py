@@ -18,7 +18,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         assert task_vars
         rehearsal = self._task.check_mode
-        surveyed: dict[str, Any] = self._execute_module("muster_survey", {}, task_vars=task_vars)
+        surveyed: dict[str, Any] = self._execute_module("muster_inspect", {}, task_vars=task_vars)
         if "survey" not in surveyed and not rehearsal:
             return surveyed
         state = msgspec.json.decode(surveyed["survey"], type=Survey).state if "survey" in surveyed else None

@@ -2,6 +2,8 @@
 
 import hashlib
 
+from msgspec.structs import replace
+
 from controlplane.manual.site import Site
 from controlplane.manual.state import Seen, Smoke, State
 from controlplane.model.images import Image
@@ -15,12 +17,13 @@ ITEMS = [
 ]
 
 
-def image(name, day, **packages):
+def image(name, day, items=(), **packages):
+    definition = read_definition(name)
     return Image(
         id=hashlib.sha256(f"{name}{day}".encode()).hexdigest(),
         name=name,
         parent=None,
-        recipe=recipe_of(read_definition(name)),
+        recipe=recipe_of(replace(definition, packages=[*definition.packages, *items])),
         muster="",
         release="trixie",
         machine="x86_64",
@@ -35,7 +38,7 @@ def image(name, day, **packages):
 
 
 OLD, NEW = image("compute", 1, gromacs="2025.2-1"), image("compute", 2, gromacs="2025.3-1", htop="3.4.1-5")
-HEAD = image("head", 0)
+HEAD = image("head", 0, ["nfs-kernel-server"])
 
 
 def inventory(count, **everywhere):

@@ -23,6 +23,7 @@ def survey():
     usual |= {"obstacle": None, "trouble": "", "engine": None, "drains": [], "blacklisted": False}
     usual |= {"slots": 8, "labels": {"rack": "r1"}, "comment": "", "hours": "", "seen_at": 0}
     exports = {"contents": hashlib.sha256(ITEMS[1]["content"].encode()).hexdigest(), "mode": "0644"}
+    exports |= {"owner": "root", "group": "root"}
     return Survey(
         state=state_of(site),
         roster=[NodeView(name=n, host=site.plan["addresses"][n], **usual) for n in site.groups["compute"]],
@@ -80,10 +81,12 @@ def test_the_heads_items_and_settings_are_compared_with_what_is_there(survey, tm
     (exports := tmp_path / "exports").write_text("edited by hand")
     exports.chmod(0o600)
     survey.items[:2] = inspect_item("package", "no-such-package"), inspect_item("file", str(exports))
+    survey.items[1] |= {"owner": "ada", "group": "root"}
     assert [found[1:] for found in drift(survey, n0={"muster_settings": {"policy": "pack"}})] == [
         ("setting policy", "pack", "the default"),
         ("package nfs-kernel-server", "installed", "missing"),
         ("file /etc/exports: contents", "as declared", "different"),
         ("file /etc/exports: mode", "0644", "0600"),
+        ("file /etc/exports: owner", "root", "ada"),
     ]
     assert inspect_item("package", "dpkg") == {"state": "installed"}

@@ -33,7 +33,7 @@ def test_the_heads_page_names_every_unit_of_musters_and_every_port(on, site, as_
     codes = Page((site / "manual/0th-node.html").read_text()).codes
     running = set(re.findall(r"(muster-\S+) +loaded +active", as_printed("services")))
     running = {unit.removesuffix(".service") for unit in running} - {"muster-configure"}
-    assert running == {code for code in codes if code.startswith("muster-")} - {"muster-catch-up"}
+    assert running | {"muster-catch-up"} == {code for code in codes if code.startswith("muster-")}
     listening = re.findall(r"(?m)^(\w+) .*?:(\d+) ", on("n0").check_output("ss -Hltun"))
     documented = {port for code in codes for port in code.split(", ")}
     assert {f"{port}/{protocol}" for protocol, port in listening} <= documented

@@ -4,7 +4,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.muster import run_with_muster
 
 DOCUMENTATION = """
-module: muster_survey
+module: muster_inspect
 short_description: Look at the live cluster, from the head
 description:
   - It changes nothing. The actions muster_manual and muster_drift call it.
