@@ -103,7 +103,7 @@ def _of_fields(what: str, wanted: Struct, stored: Struct, printable: tuple[str, 
 
 def _of_items(site: Site, survey: Survey, sources: Mapping[str, bytes]) -> Rows:
     declared = site.value("muster_head_items", [])
-    files = by_kind(declared, Path.cwd())["file"]
+    files = by_kind(declared, Path())["file"]
     for given, item, found in zip(declared, documented(declared), survey.items, strict=True):
         what = f"{item.kind} {item.name}"
         wanted = {"package": "installed", "service": "active", "file": "present"}.get(item.kind)

@@ -36,6 +36,11 @@ def site_of_play(templar: Templar, task_vars: Mapping[str, Any]) -> Site:
     return Site(hosts, groups)
 
 
+def folder_of_play(task_vars: Mapping[str, Any]) -> Path:
+    """The site's folder."""
+    return Path(task_vars["ansible_config_file"] or "ansible.cfg").absolute().parent
+
+
 def _vaulted(value: object) -> Iterator[str]:
     if isinstance(value, EncryptedString):
         with suppress(AnsibleError):  # what stays locked cannot get into a page

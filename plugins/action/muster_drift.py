@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from controlplane.manual.difference import Difference, Outcome
 from controlplane.manual.drift import differences
-from controlplane.manual.reading import site_of_play
+from controlplane.manual.reading import folder_of_play, site_of_play
 from controlplane.manual.survey import Survey
 from controlplane.model.errors import BadInput, MusterError, Unreachable
 from controlplane.provision.head_items import documented
@@ -41,12 +41,13 @@ class ActionModule(ActionBase):
         if "survey" not in surveyed:
             failure = Unreachable if surveyed.get("head_is_down") else MusterError
             raise failure(f"{surveyed.get('msg', 'the head is not set up')}")
-        sources = {item["source"]: self._contents(item["source"]) for item in items if "source" in item}
+        named = [item["source"] for item in items if "source" in item]
+        sources = {source: self._contents(folder_of_play(task_vars) / source) for source in named}
         survey = msgspec.json.decode(surveyed["survey"], type=Survey)
         return differences(site, make_plan(site.hosts, site.groups), survey, sources)
 
-    def _contents(self, source: str) -> bytes:
+    def _contents(self, path: Path) -> bytes:
         """As `copy` would send them."""
-        if not (path := Path(source).absolute()).is_file():
+        if not path.is_file():
             raise BadInput(f"muster_head_items: there is no file {path}; correct that item's source")
         return Path(self._loader.get_real_file(str(path))).read_bytes()

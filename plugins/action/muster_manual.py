@@ -8,7 +8,7 @@ from ansible.plugins.action import ActionBase
 from controlplane.manual.folder import SITES_COPY, write_files
 from controlplane.manual.head import manual_place
 from controlplane.manual.pages import render
-from controlplane.manual.reading import site_of_play
+from controlplane.manual.reading import folder_of_play, site_of_play
 from controlplane.manual.state import STATE
 from controlplane.manual.survey import Survey
 from controlplane.model.errors import MusterError
@@ -17,7 +17,7 @@ from controlplane.model.errors import MusterError
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         assert task_vars
-        rehearsal = self._task.check_mode
+        rehearsal, copy = self._task.check_mode, folder_of_play(task_vars) / SITES_COPY
         surveyed: dict[str, Any] = self._execute_module("muster_inspect", {}, task_vars=task_vars)
         if "survey" not in surveyed and not rehearsal:
             return surveyed
@@ -28,9 +28,9 @@ class ActionModule(ActionBase):
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
         try:
-            changed = write_files(SITES_COPY, pages | ({STATE: state.encoded()} if state else {}), rehearsal)
+            changed = write_files(copy, pages | ({STATE: state.encoded()} if state else {}), rehearsal)
         except OSError as error:  # no reason to call a rollout failed
-            self._display.warning(f"The manual in {SITES_COPY.absolute()} is out of date: {error.strerror}")
+            self._display.warning(f"The manual in {copy} is out of date: {error.strerror}")
             changed = False
         sent = self._execute_module("muster_manual", {"pages": pages}, task_vars=task_vars) if state else {}
         if sent.get("failed"):
