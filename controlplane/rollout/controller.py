@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from controlplane.nanny.facts import started
 from controlplane.provision.inventory_variables import VARIABLES
 from controlplane.provision.plan import Plan
+from controlplane.system.helpers import started
 
 
 def _machine() -> str:
