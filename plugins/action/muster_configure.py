@@ -18,7 +18,8 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         assert task_vars
-        name, plan = str(task_vars["inventory_hostname"]), task_vars["muster_plan"]
+        name = str(self._task.delegate_to or task_vars["inventory_hostname"])
+        plan = task_vars["muster_plan"]
         own = plain(
             {"head": plan["head"], "cluster": plan["cluster"], "machines": {name: plan["machines"][name]}}
         )

@@ -1,1 +1,1 @@
-muster_ca_known_hosts: "{{ ansible_config_file | dirname }}/known_hosts"
+muster_ca_known_hosts: "{{ 'known_hosts' | realpath }}"

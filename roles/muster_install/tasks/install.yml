@@ -10,6 +10,14 @@
     - name: Do what site.yml would have done
       when: muster_install_is_named
       block:
+        - name: Give the head their names, and serve them the time
+          ansible.builtin.import_role:
+            name: muster_configure
+
+        - name: Let their nannies connect
+          ansible.builtin.import_role:
+            name: muster_head
+
         - name: Answer their requests to boot
           ansible.builtin.import_role:
             name: muster_boot
