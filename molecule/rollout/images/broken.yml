@@ -1,0 +1,3 @@
+parent: compute
+files:
+  /usr/bin/gmx: crashing-gmx

@@ -1,0 +1,3 @@
+parent: compute
+files:
+  /etc/edition: edition
