@@ -85,7 +85,7 @@ class SmokeJobs:
         if view.state is State.SUCCEEDED:
             return None
         if view.state.final:
-            verdict = f"(job {view.id}) {view.state}"
+            verdict = str(view.state)
         else:
             verb = "run" if _is_waiting(view) else "end"
             verdict = f"did not {verb} within {format_duration(self.timeout)} (muster_smoke_timeout)"

@@ -60,7 +60,8 @@ class Director:
 
     def _resume(self, name: str, detail: str) -> None:
         self._resumed.append(name)
-        self.ledger.note(name, "in service", detail)
+        held = name in self._waves.moves and self._waves.moves[name].excused
+        self.ledger.note(name, "released" if held else "in service", detail)
 
     def plan(self, request: Request, reports: Mapping[str, Report]) -> Proposed:
         with self._running() as run:
@@ -233,7 +234,9 @@ class Director:
                 )
         for name in orders.fetch:
             result.fetch[name] = self._order(name, views.get(name))
-            self.ledger.note(name, "fetching", words.title(moves[name].image, self.manifests))
+            node = self.ledger.node(name)
+            if node.machine.boot == "disk" and moves[name].image not in (node.current, node.previous):
+                self.ledger.note(name, "fetching", words.title(moves[name].image, self.manifests))
         for name in orders.go:
             self._let_go(name, moves[name], views.get(name), result)
         if not result.baselines:

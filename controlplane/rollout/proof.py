@@ -50,18 +50,19 @@ class Proof:
     def take_baselines(self, nodes: Sequence[str], suite: Files) -> None:
         """Minutes apart on one machine, two speeds compare better than any on record."""
         self._look()
+        baselines = {name: Baseline(self._views[name].image or "", {}) for name in nodes}
         with self.smoke.unpacked(suite) as jobs:
-            for name in nodes:
-                image, speeds = self._views[name].image or "", {}
-                for file, job in jobs.items():
-                    if declared(job, SPEED) and _width(job) == 1 and self._applies(job, image, [name]):
+            for file, job in jobs.items():
+                started, submitted = time.monotonic(), {}
+                for name, old in baselines.items():
+                    if declared(job, SPEED) and _width(job) == 1 and self._applies(job, old.image, [name]):
                         self.ledger.note(name, "smoke", f"measuring {file} on the old image")
-                        number = self._submit(job, image, [name])
-                        if not self.smoke.trouble(number, time.monotonic()) and (
-                            speed := self._speed(number)
-                        ):
-                            speeds[file] = speed
-                self.ledger.put(Baseline(image, speeds), name)
+                        submitted[name] = self._submit(job, old.image, [name])
+                for name, number in submitted.items():
+                    if not self.smoke.trouble(number, started):
+                        baselines[name].speeds[file] = self._speed(number)
+        for name, baseline in baselines.items():
+            self.ledger.put(baseline, name)
 
     def try_nodes(
         self,
@@ -76,11 +77,14 @@ class Proof:
         self._await_nannies(images, self.smoke.timeout)
         for image in sorted({images[name] for name in canaries if name in images}):
             self.try_suite(image, [name for name in canaries if images.get(name) == image], suite)
-        self._try_quickly({name: images[name] for name in images if name not in canaries}, quick, excused)
+        tried = self._try_quickly(
+            {name: images[name] for name in images if name not in canaries}, quick, excused
+        )
         for name in images:
-            self.ledger.note(
-                name, "failed" if name in self.failures else "passed", self.failures.get(name, "")
-            )
+            if name in self.failures:
+                self.ledger.note(name, "failed", self.failures[name])
+            elif name in canaries or name in tried:
+                self.ledger.note(name, "passed")
 
     def _await_nannies(self, images: Mapping[str, str], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -96,7 +100,7 @@ class Proof:
                 f"{format_duration(seconds)} (muster_smoke_timeout)."
             )
 
-    def _try_quickly(self, images: Mapping[str, str], quick: Files, excused: Collection[str]) -> None:
+    def _try_quickly(self, images: Mapping[str, str], quick: Files, excused: Collection[str]) -> set[str]:
         """A drain by a health check is waited out, unless the node is `excused` as having had it before."""
         due = {}
         for name in images.keys() - self.failures.keys():
@@ -116,6 +120,7 @@ class Proof:
             ]
             for file, name, number in submitted:
                 self._await(file, [name], number, started)
+        return set(due)
 
     def try_suite(self, image: str, nodes: Sequence[str], suite: Files) -> None:
         """Gives the image its verdict. The canaries pass or fail together."""

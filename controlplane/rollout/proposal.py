@@ -233,6 +233,8 @@ class Proposal:
         waves: Waves,
     ) -> list[str]:
         notes: dict[str, list[str]] = {}
+        for name in self._wanted().keys() - nodes.keys():
+            notes.setdefault("Left to `muster install`", []).append(name)
         for name, node in nodes.items():
             move, named = waves.moves.get(name), self.request.named[name]
             if move and move.excused:
