@@ -4,6 +4,7 @@ import click
 
 from controlplane.cli.nodes import node_names, nodes_argument
 from controlplane.cli.playbooks import Playbooks, runs_playbooks
+from controlplane.cli.rollout import check_option, retry_option, yes_option
 
 
 @click.command()
@@ -12,9 +13,9 @@ from controlplane.cli.playbooks import Playbooks, runs_playbooks
 @click.option("--fresh", is_flag=True, help="Also nodes that have been installed. Their state area is kept.")
 @click.option("--wipe-disk", metavar="NODES", help="Erase these nodes' disks even if they hold foreign data.")
 @click.option("--wipe-state", metavar="NODES", help="Erase these nodes' state areas, /home included.")
-@click.option("--retry-rejected", is_flag=True, help="Give a rejected image another chance.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
-@click.option("--dry-run", is_flag=True, help="Only show what would be written.")
+@check_option
+@yes_option
+@retry_option
 @runs_playbooks
 def install(
     playbooks: Playbooks,
@@ -25,7 +26,7 @@ def install(
     wipe_state: str | None,
     retry_rejected: bool,
     yes: bool,
-    dry_run: bool,
+    check: bool,
 ) -> None:
     """Install nodes over the network, and see them through their first job."""
     variables = {
@@ -37,4 +38,4 @@ def install(
         "muster_yes": yes,
     }
     given = {name: value for name, value in variables.items() if value}
-    playbooks.run("install.yml", given, limit=names, check=dry_run)
+    playbooks.run("install.yml", given, limit=names, check=check)
