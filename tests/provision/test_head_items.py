@@ -50,7 +50,8 @@ def head(*mounts):
 def test_a_file_system_that_an_image_would_not_mount_is_named():
     fstab = (
         "# /old was here\nUUID=1 / ext4 defaults 0 1\nUUID=2 /boot/efi vfat umask=0077 0 1\n"
-        "UUID=3 none swap sw 0 0\n/dev/sr0 /media/cdrom0 udf user,noauto 0 0\nUUID=4 /home/ ext4 defaults 0 2\n"
+        "UUID=3 none swap sw 0 0\n/dev/sr0 /media/cdrom0 udf user,noauto 0 0\n"
+        "UUID=4 /home/ ext4 defaults 0 2\n"
     )
     (fault,) = mount_faults(head(), fstab)
     assert 'add {path: /home, source: "UUID=4", type: ext4}' in fault
