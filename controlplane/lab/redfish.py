@@ -1,11 +1,12 @@
 """A Redfish BMC, with the part of DMTF's ComputerSystem schema that is about power and booting."""
 
+import base64
 import secrets
 import ssl
 import sys
 from pathlib import Path
 
-from aiohttp import BasicAuth, web
+from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from controlplane.lab import bmc
@@ -21,11 +22,12 @@ RESETS = {"On": [True], "ForceOff": [False], "ForceRestart": [False, True]}
 
 def application(chassis: Chassis, user: str, password: str) -> web.Application:
     """As strict as the strictest of real ones: it wants If-Match, and refuses the state that it is in."""
+    right = b"Basic " + base64.b64encode(f"{user}:{password}".encode())
 
     @web.middleware
     async def authenticate(request: web.Request, handler: Handler) -> web.StreamResponse:
-        given, right = request.headers.get("Authorization", ""), BasicAuth(user, password, "utf-8").encode()
-        if request.path.rstrip("/") != ROOT and not secrets.compare_digest(given.encode(), right.encode()):
+        given = request.headers.get("Authorization", "").encode()
+        if request.path.rstrip("/") != ROOT and not secrets.compare_digest(given, right):
             return _error(401, "NoValidSession", "The user name or the password is wrong.")
         return await handler(request)
 

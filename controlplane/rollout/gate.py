@@ -56,6 +56,13 @@ def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
     return refused
 
 
+def withdraw(ledger: Ledger, name: str, image: str) -> None:
+    """The node never got the image, so another may have its place."""
+    with ledger.transaction():
+        if admitted := ledger.get(Admitted, image):
+            ledger.put(Admitted(admitted.nodes - {name}), image)
+
+
 def pardon(ledger: Ledger, image: str) -> None:
     """A rejected image starts again as one that is not approved."""
     with ledger.transaction():

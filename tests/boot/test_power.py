@@ -178,7 +178,7 @@ def test_a_node_with_a_running_task_keeps_its_power_unless_forced(bench, cluster
     until(lambda: cluster.attempts(job))
     assert "tasks are running there" in cut(force=False).error
     assert bench.chassis.on
-    assert cluster.node("n1")["drains"] == []
+    assert cluster.node("n1").drains == []
     assert cut(force=True).power == "off"
 
 
