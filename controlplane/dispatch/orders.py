@@ -2,6 +2,7 @@
 
 from string import Template
 
+from controlplane.model.epochs import seal
 from controlplane.model.jobs import DISCARD, Input, Step
 from controlplane.model.orders import Order, Wanted
 from controlplane.model.records import TaskRecord
@@ -30,7 +31,7 @@ def fill(template: str, values: dict[str, str]) -> str:
     return Template(template).safe_substitute(values)
 
 
-def order(task: LiveTask, settings: HeadSettings, rank: int = 0) -> Order:
+def order(task: LiveTask, settings: HeadSettings, rank: int = 0, secret: str = "") -> Order:
     job, step, attempt = task.job.spec, task.step.spec, task.attempt
     values, inputs = variables(task, rank), step.task_inputs(task.record.position)
     # MPI ranks share the slots as threads. On one node the program may use them either way.
@@ -57,6 +58,7 @@ def order(task: LiveTask, settings: HeadSettings, rank: int = 0) -> Order:
         job_name=job.name,
         folder=job.folder,
         alone=len(job.steps) == task.step.record.size == 1,
+        seal=seal(secret, attempt.id, task.job.record.owner, job.folder, attempt.nodes),
         command=step.command,
         script=step.script,
         env=env,

@@ -1,12 +1,13 @@
 """Squaring a restored queue with the attempts that the nodes really have."""
 
+import hmac
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
-from controlplane.model.epochs import AttemptName, Restoration, Sighting, Testimony, parse_attempt
+from controlplane.model.epochs import AttemptName, Restoration, Sighting, Testimony, parse_attempt, seal
 from controlplane.model.jobs import Job, Span, Step, literal
 from controlplane.model.records import Attempt, JobRecord, StepRecord
 from controlplane.scheduler.admission import describe
@@ -23,12 +24,14 @@ class Adoption:
         self._head, self._scheduler, self._jobs = head, head.scheduler, jobs
         self._restored, self._hold, self._now = restored, hold, head.now().wall
 
-    def take(self, testimonies: Mapping[str, Testimony]) -> None:
+    def take(self, testimonies: Mapping[str, Testimony], secret: str) -> None:
         found: dict[str, dict[str, Sighting]] = {}
         for node, testimony in testimonies.items():
             for attempt, sighting in testimony.present.items():
-                if sighting and node in sighting.nodes:
+                if sighting and node in sighting.nodes and _is_sealed(attempt, sighting, secret):
                     found.setdefault(attempt, {})[node] = sighting
+                elif attempt not in self._scheduler.open:
+                    log.warning("%s has the attempt %r, with no proof that a head sent it.", node, attempt)
         named = [(name, attempt) for attempt in found if (name := parse_attempt(attempt))]
         # The newest first, since it has replaced the others of its task.
         for name, attempt_id in sorted(named, key=lambda pair: -pair[0].serial):
@@ -123,6 +126,11 @@ class Adoption:
         attempt = task.attempt.id
         self._scheduler.on_doubted(task, detail, self._now)
         self._head.after_commit(partial(self._head.dispatchers["nanny"].release, task, attempt, True))
+
+
+def _is_sealed(attempt: str, sighting: Sighting, secret: str) -> bool:
+    expected = seal(secret, attempt, sighting.user, sighting.folder, sighting.nodes)
+    return hmac.compare_digest(sighting.seal.encode(), expected.encode())
 
 
 def _attempt(attempt_id: str, name: AttemptName, sightings: Mapping[str, Sighting]) -> Attempt:

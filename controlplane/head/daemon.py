@@ -5,7 +5,6 @@ from pathlib import Path
 
 from aiohttp import web
 
-from controlplane.dispatch.nanny import NannyDispatcher
 from controlplane.head.api.callers import identify
 from controlplane.head.api.catalog import CatalogApi
 from controlplane.head.api.holds import HoldsApi
@@ -32,9 +31,7 @@ async def serve(settings: HeadSettings) -> None:
     undo_migration(settings)
     head = Head(settings)
     jobs = Jobs(head)
-    epochs, nannies = Epochs(head, jobs), head.dispatchers["nanny"]
-    assert isinstance(nannies, NannyDispatcher)
-    epochs.guard(nannies.app)
+    epochs = Epochs(head, jobs)
     yacs = [] if settings.yacs_port is None else [YacsPort(head, jobs, settings.yacs_port)]
     for dispatcher in head.dispatchers.values():
         await dispatcher.open()

@@ -9,11 +9,12 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from controlplane.dispatch.nanny import NannyDispatcher
 from controlplane.dispatch.nanny.connection import node_of
 from controlplane.head.head import Head
 from controlplane.head.jobs import Jobs
 from controlplane.head.recovery import Recovery
-from controlplane.model.epochs import STAMP_HEADER, Epoch, Testimony, epoch_of
+from controlplane.model.epochs import STAMP_HEADER, Epoch, Testimony, epoch_of, seal
 from controlplane.model.errors import Forbidden, MusterError, Unreachable
 from controlplane.model.messages import MAX_FRAME
 
@@ -44,15 +45,19 @@ class Epochs:
         self.recovery = Recovery(head, jobs, self.epoch)
         self._stamp = self._sealed(self.epoch.number)
         self._superseded = asyncio.Event()
+        nannies = head.dispatchers["nanny"]
+        assert isinstance(nannies, NannyDispatcher)
+        self._guard(nannies)
 
-    def guard(self, nannies: web.Application) -> None:
+    def _guard(self, nannies: NannyDispatcher) -> None:
         @web.middleware
         async def door(request: web.Request, handler: Handler) -> web.StreamResponse:
             self._check(request)
             return await handler(request)
 
-        nannies.middlewares.append(door)
-        nannies.router.add_post(TESTIMONY, self._hear)
+        nannies.secret = self.epoch.secret
+        nannies.app.middlewares.append(door)
+        nannies.app.router.add_post(TESTIMONY, self._hear)
 
     async def run(self) -> None:
         await self.recovery.gather()
@@ -66,7 +71,7 @@ class Epochs:
         return epoch
 
     def _sealed(self, number: int) -> str:
-        return f"{number}.{hmac.digest(self.epoch.secret.encode(), b'%d' % number, 'sha256')[:16].hex()}"
+        return f"{number}.{seal(self.epoch.secret, number)}"
 
     def _check(self, request: web.Request) -> None:
         """A nanny takes Unreachable as its cue to testify, and keeps what it wanted to send."""

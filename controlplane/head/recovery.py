@@ -105,16 +105,16 @@ class Recovery:
         head = self._head
         seen = {job for testimony in testimonies.values() for job in _jobs_in(testimony)}
         self._jobs.skip_past(max(seen, default=0))
+        doubts = (self._unreliable(restored, *heard) for heard in testimonies.items())
+        if doubt := next(filter(None, doubts), None):
+            for job in self._provisional():
+                self._hold(job, doubt)
         for node, testimony in testimonies.items():
-            if doubt := self._unreliable(restored, node, testimony):
-                for job in self._provisional():
-                    self._hold(job, doubt)
             head.apply(head.roster.on_expect(node, head.now()))
             for job_id, serial in testimony.departed.items():
                 if serial > restored.horizon and (ran := head.scheduler.jobs.get(job_id)):
                     self._hold(ran, f"some of it ran on {node} after the backup")
-        adoption = Adoption(head, self._jobs, restored, self._hold)
-        adoption.take(testimonies)
+        Adoption(head, self._jobs, restored, self._hold).take(testimonies, self._epoch.secret)
 
         lost = {job for job in seen if job > restored.last_job and job not in head.scheduler.jobs}
         restored.lost_jobs = set(sorted(restored.lost_jobs | lost)[-LOST_JOBS_KEPT:])

@@ -1,9 +1,10 @@
 """Epochs. Each restore from a backup begins one, in which every node first tells the head what it ran."""
 
 import re
+from hashlib import blake2b
 from typing import Annotated, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 from controlplane.model.jobs import AbsolutePath, Count, Natural, Seconds, Text
 from controlplane.model.records import User
@@ -11,7 +12,7 @@ from controlplane.model.records import User
 # On each of a nanny's requests: `NUMBER.SEAL`, of the latest epoch that it has joined.
 STAMP_HEADER = "Muster-Epoch"
 NO_STAMP = "0."
-_ATTEMPT_ID = r"\A([0-9]{1,17})\.([A-Za-z0-9_][A-Za-z0-9_-]{0,63})\.([0-9]{1,16})\.([0-9a-f]{1,15})\Z"
+_ATTEMPT_ID = r"\A([0-9]{1,15})\.([A-Za-z0-9_][A-Za-z0-9_-]{0,63})\.([0-9]{1,16})\.([0-9a-f]{1,15})\Z"
 
 
 def epoch_of(stamp: str) -> int:
@@ -36,6 +37,11 @@ def parse_attempt(attempt: str) -> AttemptName | None:
     return AttemptName(int(found[1]), found[2], int(found[3]), int(found[4], 16)) if found else None
 
 
+def seal(secret: str, *facts: object) -> str:
+    """Only a head can make it, so a restored one may believe these facts when a node brings them back."""
+    return blake2b(json.encode(facts), key=secret.encode(), digest_size=16).hexdigest()
+
+
 class Sighting(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Enough of an attempt for a head that has never heard of it to see it through."""
 
@@ -49,6 +55,7 @@ class Sighting(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gpus: tuple[str, ...] = ()
     time: Seconds | None = None
     restartable: bool
+    seal: str = ""  # of the attempt's id, its user, its folder and its nodes
 
 
 class Testimony(Struct, frozen=True, kw_only=True):
@@ -56,7 +63,9 @@ class Testimony(Struct, frozen=True, kw_only=True):
 
     incarnation: str
     present: dict[str, Sighting | None]  # by attempt
-    departed: dict[int, int]  # for each job, the highest serial among its attempts that are gone
+    departed: dict[
+        Annotated[int, Meta(lt=10**15)], int
+    ]  # for each job, the highest serial among its attempts that are gone
     forgotten: int = 0  # jobs whose highest serial is up to this may be left out
 
 
@@ -71,7 +80,7 @@ class Restoration(Struct, kw_only=True):
 
 class Epoch(Struct, kw_only=True):
     number: int
-    secret: str  # seals the stamps, so that no node can make up an epoch and stop the head
+    secret: str  # for seals, so that no node can make up an epoch or a task
     restoration: Restoration | None = None
     superseded: bool = False
 

@@ -23,6 +23,7 @@ class Order(Struct, frozen=True, omit_defaults=True, kw_only=True):
     job_name: str = ""
     folder: str = "/"
     alone: bool = False
+    seal: str = ""
 
     command: tuple[str, ...]
     script: str = ""

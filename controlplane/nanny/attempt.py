@@ -302,6 +302,7 @@ def _sighting(order: Order, control: Control) -> Sighting:
         gpus=tuple(filter(None, order.env.get("CUDA_VISIBLE_DEVICES", "").split(","))),
         time=control.time,
         restartable=order.restartable,
+        seal=order.seal,
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from controlplane.model.epochs import NO_STAMP, epoch_of, parse_attempt
@@ -21,8 +22,9 @@ class Stamp:
     def advance(self, stamp: str) -> None:
         if epoch_of(stamp) < epoch_of(self.text):
             raise MusterError("it has been replaced by a head that was restored from a backup")
-        _replace(self._path, stamp)
         self.text = stamp
+        with suppress(OSError):  # a node with a full disk only has to testify again
+            _replace(self._path, stamp)
 
 
 class Diary:

@@ -45,7 +45,7 @@ class Checked(NamedTuple):
 def leave() -> None:
     """A run that was cut short during the trial comes here again, and must keep the first one's notes."""
     for run in Ledger().every(runs.Run).values():
-        if run.command != runs.CATCH_UP and time.time() - run.heard < runs.LEASE:
+        if SETTINGS.exists() and run.command != runs.CATCH_UP and time.time() - run.heard < runs.LEASE:
             raise runs.Locked(run)
     if BEFORE.exists() and '"on_trial": true' in output_of("/usr/sbin/muster-disk", "status"):
         return

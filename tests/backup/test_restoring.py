@@ -1,12 +1,16 @@
 """A head that is restored from a backup runs nothing twice, and loses nothing that still runs."""
 
+import os
 import shutil
 import signal
 import subprocess
-import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+
+from msgspec.structs import replace
 
 from controlplane.model.errors import Unreachable
+from controlplane.nanny.boards import Board
+from controlplane.nanny.scratch import Record
 from tests.local_cluster import until
 
 
@@ -90,7 +94,7 @@ def test_jobs_are_held_while_a_node_is_silent_and_when_it_cannot_vouch(disaster)
     disaster.lose_head()
     cluster.muster("backup", "restore", disaster.place)
     config = cluster.folder / "settings/head.json"
-    head = subprocess.Popen([sys.executable, "-m", "controlplane", "head", "--config", config])
+    head = subprocess.Popen(cluster.command("head", "--config", config))
 
     def reason():
         with suppress(Unreachable):
@@ -140,3 +144,32 @@ def test_the_old_head_is_shut_out_and_stays_stopped(disaster):
     cluster.wait(cluster.sh("true"))
     assert cluster.outcomes(running) == ["succeeded"]
     assert (disaster.starts("running"), disaster.starts("queued")) == ([0], [0])
+
+
+def test_a_node_can_make_up_neither_an_epoch_nor_a_task(disaster):
+    cluster = disaster.cluster.start(nodes=1, slots=1, lease="1s")
+    disaster.back_up()
+    job = disaster.job("job")
+    disaster.started("job")
+    disaster.lose_head()
+    cluster.signal("n1")
+    (path,) = cluster.state("n1").glob("attempts/*/record")
+    with closing(Board(path, Record, os.O_RDWR)) as board:
+        record = board.read()
+        record.sighting = replace(record.sighting, folder=str(cluster.cwd / "elsewhere"))
+        board.write(record)
+    disaster.restore()
+    assert "no proof that a head sent it" in cluster.daemon_logs()
+    assert job not in [known.id for known in cluster.client.queue(finished=True)]
+
+    cluster.signal("n1")
+    (cluster.state("n1") / "epoch").write_text(f"{10**17}.made-up")
+    nanny = subprocess.Popen(
+        cluster.command("nanny", "--config", cluster.folder / "settings/n1.json"),
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    with nanny:
+        assert any("has joined another head" in line for line in nanny.stderr)
+        nanny.terminate()
+    assert cluster.client.queue() == []

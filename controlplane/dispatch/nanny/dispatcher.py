@@ -54,6 +54,7 @@ class NannyDispatcher(Dispatcher):
         self._connections: dict[str, Connection] = {}
         self._parts: dict[str, Parts] = {}
         self._closing = False
+        self.secret = ""  # the epoch's, which also guards the app
         self.app = app = web.Application(middlewares=[errors_as_text])
         app.router.add_get("/link", self._converse)
         app.router.add_routes(Files(desk, self.send).routes())
@@ -246,7 +247,8 @@ class NannyDispatcher(Dispatcher):
     def _order(self, parts: Parts, node: str) -> None:
         if self._is_open(parts) and node not in parts.endings:
             parts.told[node] = parts.control(node)
-            order = orders.order(parts.task, self.desk.settings, parts.task.attempt.nodes.index(node))
+            rank = parts.task.attempt.nodes.index(node)
+            order = orders.order(parts.task, self.desk.settings, rank, self.secret)
             self.send(node, Run(order, parts.told[node]))
 
     def _sync(self, parts: Parts) -> None:
