@@ -10,6 +10,7 @@ from controlplane.model.machines import Mount
 from controlplane.system.mounts import Mounted, mount_points
 
 FSTAB, BLOCK = "/etc/fstab", "muster_mounts"
+HOME = "/home"
 PATIENCE = "20"  # seconds
 
 
@@ -27,6 +28,8 @@ def mount_all(mounts: Sequence[Mount], changes: Changes) -> None:
                 f"{path} is in use, so it cannot be changed; drain this machine, and log out"
             ) from None
         del mounted[path]
+    if HOME in outdated and str(DISK) in mounted and all(mount.path != HOME for mount in mounts):
+        changes.run("mount", "--bind", f"{DISK}{HOME}", HOME)  # or new homes would not outlive the image
     if changes.write_block(FSTAB, BLOCK, lines):
         changes.run("systemctl", "daemon-reload")
     if missing := [mount.path for mount in mounts if mount.path not in mounted]:

@@ -41,11 +41,17 @@ def triage(
 
     common = msgspec.convert(plan["cluster"] | {"root_keys": ledger.get("root_keys", ())}, Cluster)
     extras = {*plan["node_roles"], *(node["name"] for node in plan["slurm_nodes"])}
+    # The head may be refusing the identity of a node that it does not hear.
+    heard = {view["name"] for view in known if view["state"] in ("up", "leaving")}
     needs = {}
     for name, survey in reached.items():
         wanted = Description(cluster=common, machine=msgspec.convert(plan["machines"][name], Machine))
         needed = [] if name in imaged or name == plan["head"] else ["runtime"]
-        if name not in imaged or not _is_settled(survey, wanted, ledger.get("authority")):
+        if (
+            name not in imaged
+            or name not in heard
+            or not _is_settled(survey, wanted, ledger.get("authority"))
+        ):
             needed.append("description")
         if name in extras or plan["makes_ssh_key"]:
             needed.append("extras")

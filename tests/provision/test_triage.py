@@ -25,10 +25,12 @@ def settled(name, made):
     return read_survey(f"image\r\napplied {digest}\r\nauthority abc  ca.pem\r\nnanny\r\nmounted /home\r\n")
 
 
-def sort(made, declared=("n1",), was=None, **differences):
+def sort(made, declared=("n1",), was=None, lost=(), **differences):
     surveys = {name: settled(name, was or made) for name in NODES}
     surveys |= {name: found and surveys[name] | found for name, found in differences.items()}
-    return triage(surveys, declared, [], LEDGER, made)
+    view = {"available": True, "slots": 2, "busy": 0, "drains": [], "blacklisted": False}
+    known = [view | {"name": name, "state": "lost" if name in lost else "up"} for name in NODES]
+    return triage(surveys, declared, known, LEDGER, made)
 
 
 def test_nothing_is_done_on_an_imaged_node_that_is_as_described():
@@ -40,6 +42,10 @@ def test_nothing_is_done_on_an_imaged_node_that_is_as_described():
 )
 def test_a_node_that_has_drifted_is_set_up_again(found):
     assert sort(plan(), n3=found)["needs"] == {"n1": [], "n3": ["description"]}
+
+
+def test_a_node_that_answers_but_is_lost_to_the_head_has_its_identity_looked_at():
+    assert sort(plan(), lost=["n3"])["needs"] == {"n1": [], "n3": ["description"]}
 
 
 def test_each_node_gets_what_its_kind_and_its_change_call_for():
