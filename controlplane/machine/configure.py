@@ -22,6 +22,7 @@ from controlplane.model.machines import Description
 STATE = Path("/var/lib/muster")
 STORED = STATE / "machine.json"
 IMAGE = Path("/etc/muster/image")
+NANNY_UNIT = Path(__file__).with_name("muster-nanny.service")
 # The description's digest, and then a list for `sha256sum --check` of the files that were made from it.
 APPLIED = Path("/run/muster-applied")
 
@@ -108,9 +109,7 @@ def _nanny(description: Description, changes: Changes) -> None:
     settings = machine.nanny | {key: value for key, value in needs.items() if value}
     files = {
         "/etc/muster/nanny.json": msgspec.json.format(msgspec.json.encode(settings, order="sorted")).decode(),
-        "/etc/systemd/system/muster-nanny.service": Path(__file__)
-        .with_name("muster-nanny.service")
-        .read_text(),
+        "/etc/systemd/system/muster-nanny.service": NANNY_UNIT.read_text(),
     }
     run_service(Service("muster-nanny", files, ("/opt/muster/installed.json", str(certificate))), changes)
 

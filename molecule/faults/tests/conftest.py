@@ -28,7 +28,6 @@ class Lab:
 
     def __init__(self, on):
         self.on = on
-        self.usual_settings = json.loads(on("n0").file("/etc/muster/head.json").content_string)
         self._settings = {}
 
     def new_folders(self):
@@ -61,12 +60,21 @@ class Lab:
     def configure(self, **settings):
         """The head gets these, in place of any earlier test's."""
         if settings != self._settings:
-            text = json.dumps(self.usual_settings | settings)
-            self.on("n0").check_output(
-                "echo %s > /etc/muster/head.json && systemctl restart muster-head", text
-            )
+            self.override("n0", "head", settings)
+            self.on("n0").check_output("systemctl restart muster-head")
             self._settings = settings
         self.await_nodes()
+
+    def override(self, name, daemon, settings):
+        """In a file of the tests' own, since a boot puts the usual one back as the inventory has it."""
+        usual = json.loads(self.on(name).file(f"/etc/muster/{daemon}.json").content_string)
+        drop_in = f"[Service]\nExecStart=\nExecStart=/opt/muster/bin/muster {daemon} --config /etc/test.json"
+        self.on(name).check_output(
+            f"echo %s >/etc/test.json && mkdir -p /etc/systemd/system/muster-{daemon}.service.d && "
+            f"echo %s >/etc/systemd/system/muster-{daemon}.service.d/test.conf && systemctl daemon-reload",
+            json.dumps(usual | settings),
+            drop_in,
+        )
 
     def await_nodes(self):
         def all_up():

@@ -32,10 +32,10 @@ def small_disks(_lab):
         f" && cp -a /root/head/. {HEAD} && systemctl start muster-head"
     )
     for name in _lab.nodes:
+        _lab.override(name, "nanny", {"health_every": "1s"})
         _lab.on(name).check_output(
             f"systemctl stop muster-nanny && echo 'tmpfs {SCRATCH} tmpfs size=100M,mode=711' >> /etc/fstab"
-            f' && mount {SCRATCH} && sed -i \'1a "health_every": "1s",\' /etc/muster/nanny.json'
-            " && systemctl start muster-nanny"
+            f" && mount {SCRATCH} && systemctl start muster-nanny"
         )
 
 
