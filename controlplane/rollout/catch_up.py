@@ -29,6 +29,7 @@ from controlplane.system.accounts import acting_as
 
 log = logging.getLogger(__name__)
 POLL = 2.0
+RETRY = 60.0
 AT_ONCE = 25
 START_WITHIN = 120.0  # a node's step, once it is submitted
 
@@ -111,9 +112,10 @@ def main() -> None:
             ]
             if images := {name: waiting[name] for name in ready if name in waiting}:
                 log.info("%s", catch_up(ledger, client, images))
+                time.sleep(RETRY if ledger.every(runs.Behind).keys() & images else 0)
         except MusterError as error:
             log.warning("Nodes cannot catch up for now: %s.", error)
-            time.sleep(10 * POLL)
+            time.sleep(RETRY)
         time.sleep(POLL)
 
 

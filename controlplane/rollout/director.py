@@ -215,7 +215,9 @@ class Director:
             return
         for name, move in waves.at(Stage.OFF).items():
             if not move.behind and (move.free or move.image in approved):
-                move.behind = True
+                move.behind, verdict = True, self.ledger.get(Verdict, move.image)
+                if not (move.free or (verdict and move.kind in verdict.kinds)):
+                    self._run.needs_playbook |= {name}  # it is the canary of its kind
                 self._drains[name] = f"must catch up with {words.title(move.image, self.manifests)}"
                 self.ledger.put(runs.Behind(move.image, name not in self._run.needs_playbook), name)
                 self.ledger.note(name, "behind", "it is off, and takes no work until it has caught up")

@@ -86,7 +86,9 @@ class Proposal:
         }
         named = self.run.command == "reimage"
         insists = named or (self.run.command == "rollout" and request.image is not None)
-        moves = plan_moves(nodes, verdicts, taken, named=named, retreat=not insists)
+        moves = plan_moves(
+            nodes, verdicts, taken, named=named or run.command == runs.CATCH_UP, retreat=not insists
+        )
         refusals = [
             gate.refusal("", image, verdicts[image], set()) or ""
             for image in rejected
