@@ -13,6 +13,7 @@ from controlplane.client import Client
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.images import Image
 from controlplane.model.imaging import Imaging, Verdict
+from controlplane.model.machines import Machine
 from controlplane.model.nodes import REIMAGE
 from controlplane.model.views import NodeView
 from controlplane.provision.progress import folded
@@ -42,6 +43,7 @@ class Proposed(Struct):
     text: str
     reboots: int
     needs_leave: bool
+    has_work: bool
 
 
 def reboot_due(node: Imaging) -> float:
@@ -132,9 +134,8 @@ class Proposal:
             name for name in waves.at(Stage.OFF) if name in behind and behind[name].image == moves[name].image
         }
         reboots = sum(nodes[name].booted != moves[name].image for name in moves.keys() - agreed)
-        return Proposed(
-            plan.text(words.jobs_on(self.client, moves.keys()), notes), reboots, bool(reboots or rejects)
-        )
+        text = plan.text(words.jobs_on(self.client, moves.keys()), notes)
+        return Proposed(text, reboots, bool(reboots or rejects), bool(moves or rejects or run.releases))
 
     def _wanted(self) -> dict[str, str | None]:
         request = self.request
@@ -163,7 +164,8 @@ class Proposal:
         """A disk knows best what is on it. Nodes that are to be installed are left to install.yml."""
         records = {}
         for name in wanted:
-            node, status = self.ledger.node(name), reports[name].status if name in reports else None
+            node = self.ledger.get(Imaging, name) or Imaging(machine=Machine(name=name))
+            status = reports[name].status if name in reports and node.machine.boot != "adopted" else None
             if (
                 status
                 and status.current

@@ -14,7 +14,7 @@ author: Muster
 options:
   step:
     description:
-      - lock takes the lock. plan returns text, reboots and needs_leave, for a confirmation.
+      - lock takes the lock. plan returns text, reboots, needs_leave and has_work; with none, it unlocks.
       - next records the last turn, waits for the next, and returns fetch, wave, baselines, waiting and over.
       - depart follows the baselines. booted returns the images, canaries and excused for the smoke jobs.
       - finish gives up the lock, and returns text, well and behind. withdraw only gives up the lock.
@@ -58,7 +58,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     import msgspec
 
     from controlplane.boot.images import stored_images
-    from controlplane.boot.ledger import Ledger
+    from controlplane.boot.ledger import LEDGER, Ledger
     from controlplane.client import Client
     from controlplane.model.images import Image
     from controlplane.rollout import runs
@@ -67,6 +67,8 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.rollout.phases import PhaseLog
     from controlplane.rollout.proposal import Request
 
+    if module.check_mode and not LEDGER.exists():
+        return {}
     given, ledger = module.params, Ledger()
     step, log = given["step"], PhaseLog(ledger)
     if step == "lock":
@@ -84,7 +86,10 @@ def act(module: AnsibleModule) -> dict[str, Any]:
         with ledger.transaction(keep=not module.check_mode):
             if module.check_mode:
                 runs.start(ledger, given["run"], given["command"], given["by"], (), ledger.every(runs.Run))
-            return msgspec.structs.asdict(director.plan(msgspec.convert(given["request"], Request), reports))
+            proposed = director.plan(msgspec.convert(given["request"], Request), reports)
+            if not proposed.has_work:
+                ledger.remove(runs.Run, given["run"])
+        return msgspec.structs.asdict(proposed)
     if step == "next":
         result = msgspec.to_builtins(director.next(reports, given["failures"], LONGEST_WAIT))
     elif step == "depart":

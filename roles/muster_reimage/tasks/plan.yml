@@ -33,8 +33,12 @@
 
 - name: Show the plan  # noqa: run-once[task]
   ansible.builtin.debug:
-    msg: "{{ muster_reimage_plan.text }}"
+    msg: "{{ muster_reimage_plan.text | default('There is no plan until the head has been set up.') }}"
   run_once: true
+
+- name: Stop here if there is nothing to do
+  ansible.builtin.meta: end_play
+  when: ansible_check_mode or not muster_reimage_plan.has_work
 
 - name: Have it confirmed  # noqa: run-once[task]
   muster_confirm:
@@ -46,7 +50,7 @@
   register: muster_reimage_answer
 
 - name: Leave the nodes as they are
-  when: not (muster_reimage_answer.confirmed or ansible_check_mode)
+  when: not muster_reimage_answer.confirmed
   block:
     - name: Give up the lock  # noqa: run-once[task]
       muster_rollout:
