@@ -18,3 +18,8 @@
   ansible.builtin.import_playbook: playbooks/install.yml
   vars:
     muster_install_optional: true
+
+- name: Move nodes to the images that the inventory names
+  ansible.builtin.import_playbook: playbooks/rollout.yml
+  vars:
+    muster_reimage_optional: true

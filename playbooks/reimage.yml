@@ -4,7 +4,7 @@
   ansible.builtin.import_playbook: check.yml
 
 - name: Make sure that nodes were named
-  hosts: compute
+  hosts: all
   gather_facts: false
   any_errors_fatal: true
   tasks:
@@ -14,10 +14,13 @@
       run_once: true
       when: ansible_limit is not defined
 
-    - name: Refuse nodes that boot no image
+    - name: Refuse what is not an imaged node  # noqa: run-once[task]
       ansible.builtin.fail:
-        msg: "{{ inventory_hostname }} cannot be re-imaged: it is the head, or its muster_boot is adopted."
-      when: inventory_hostname not in muster_plan.imaged
+        msg: "{{ strays | join('; ') }}"
+      vars:
+        strays: "{{ [] | muster_strays(ansible_limit, groups, muster_plan.imaged) }}"
+      run_once: true
+      when: strays | length > 0
 
 - name: Re-image
   ansible.builtin.import_playbook: move.yml

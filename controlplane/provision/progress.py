@@ -49,6 +49,8 @@ class Progress:
         elif kind == "playbook_on_stats":
             self._failed = {*data["failures"], *data["dark"]}
             self.stats = data.get("artifact_data", {})
+        elif kind in ("verbose", "warning") and text and text.lstrip().startswith("[WARNING]"):
+            self._say(text.strip())
         elif kind in ("verbose", "error") and text:
             self._stray = [*self._stray, text][-ERROR_LINES:]
         self._show_phases(result.get("phases") or [])
