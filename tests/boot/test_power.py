@@ -28,7 +28,7 @@ from controlplane.provision.reboot import network_entry, over_ssh
 from tests.boot import bench_chassis
 from tests.local_cluster import until
 
-PASSWORD = "open $esame;1"
+PASSWORD = "open-$esame;1"
 only_redfish = pytest.mark.parametrize("bench", ["redfish"], indirect=True)
 only_ipmi = pytest.mark.parametrize("bench", ["ipmi"], indirect=True)
 
@@ -45,7 +45,7 @@ def ipmi_bmc(folder):
     command = lab_ipmi.simulator(folder, "127.0.0.1", port, "admin", PASSWORD, chassis)
     with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL) as simulator:
         try:
-            until(lambda: psutil.Process(simulator.pid).net_connections("udp"))
+            until(lambda: psutil.Process(simulator.pid).net_connections("udp"), 10)
             yield {"port": port}
         finally:
             simulator.kill()
