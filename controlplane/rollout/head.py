@@ -34,6 +34,7 @@ from controlplane.system.accounts import acting_as
 SETTINGS = Path("/etc/muster/head.json")
 # What the head was before its trial: the nodes that it had, and what each boot sets it up from.
 BEFORE = STATE / "before-trial"
+SMOKED_NODES = 2  # a free slot may be reserved for a job that waits
 CONNECTED = (Liveness.UP, Liveness.LEAVING)
 
 
@@ -112,17 +113,17 @@ def failed(image: str, report: str) -> None:
 
 def _smoke(client: Client, jobs: Mapping[str, Packed], timeout: float) -> str:
     """Users' tasks are not made to give way, so a full cluster is excused."""
-    free = [node for node in _connected(client).values() if _is_free(node)]
-    if not free:
+    free = sorted(filter(_is_free, _connected(client).values()), key=lambda node: node.busy - node.slots)
+    if not (names := [node.name for node in free[:SMOKED_NODES]]):
         return "No node has a slot free for the smoke job."
-    name = min(free, key=lambda node: node.busy - node.slots).name
     smoke = SmokeJobs(client, timeout, partial(acting_as, pwd.getpwnam("nobody")))
-    outcome = run_smoke(smoke, jobs, [name], excuse_waiting=True)
-    if outcome.excused and (node := _connected(client).get(name)) and node.available and node.idle:
-        outcome = run_smoke(smoke, jobs, [name], excuse_waiting=False)
+    outcome = run_smoke(smoke, jobs, names, excuse_waiting=True)
+    idle = [name for name, node in _connected(client).items() if node.available and node.idle]
+    if idle and not (outcome.passed or outcome.failures):
+        outcome = run_smoke(smoke, jobs, idle[:1], excuse_waiting=False)
     if outcome.failures:
         raise MusterError("\n".join(outcome.failures))
-    return " ".join([*outcome.passed, *outcome.excused])
+    return " ".join(outcome.passed or outcome.excused)
 
 
 def _held(client: Client) -> str:

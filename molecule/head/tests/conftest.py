@@ -29,7 +29,7 @@ def site(here, tmp_path_factory):
 
 
 class Jobs:
-    """Each fills one of the two nodes until it is told to end."""
+    """Each node has room for one of them and a smoke job. They run until they are told to end."""
 
     def __init__(self, on):
         self._on = on

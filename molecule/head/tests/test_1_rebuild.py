@@ -1,6 +1,7 @@
 """The head moves to a new image while tasks run on."""
 
 import json
+import re
 
 import pytest
 
@@ -16,7 +17,9 @@ def test_the_head_is_rebuilt_with_its_jobs_homes_and_items(site, on, jobs, as_pr
     jobs.submit("first", "second", "queued")
     jobs.await_start("first", "second")
 
-    assert "2 nodes reconnected" in as_printed("rebuild-head", cwd=site)
+    said = as_printed("rebuild-head", cwd=site)
+
+    assert re.search(r"2 nodes reconnected\. The smoke job \S+ on n\d passed", said), said
 
     after = disk(on)
     assert after["booted"] == after["current"] != before["current"] == after["previous"]

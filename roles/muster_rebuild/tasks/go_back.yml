@@ -5,9 +5,13 @@
 # A head that cannot be reached goes back by itself, when the trial's time is up.
 - name: Reboot into what the head ran before
   muster_trial:
-    step: "{{ item }}"
-    order: "{{ muster_rebuild_order | combine({'image': muster_rebuild_disk.current | default('', true)}) }}"
-  loop: [reboot, confirm]
+    step: reboot
+    order: "{{ muster_rebuild_way_back }}"
+
+- name: Wait for that boot
+  muster_trial:
+    step: confirm
+    order: "{{ muster_rebuild_way_back }}"
 
 - name: Give the head its former settings, and record the failure
   muster_rebuild:

@@ -10,5 +10,6 @@ muster_rebuild_order:
   url: file:///var/lib/muster/images/{{ muster_rebuild_image }}/root.squashfs
   diskless: false
   trial_time: "{{ muster_rebuild_machine.trial_time }}"
+muster_rebuild_way_back: "{{ muster_rebuild_order | combine({'image': muster_rebuild_disk.current | default('', true)}) }}"
 # The head reboots, so its own tasks must have ended.
 muster_rebuild_drained: "{{ [inventory_hostname] if 'compute' in group_names and not muster_rebuild_restores else [] }}"

@@ -41,7 +41,7 @@
 - name: Know the head by its former host keys too
   ansible.builtin.lineinfile:
     path: "{{ ansible_config_file | dirname }}/known_hosts"
-    line: "{{ host if port | int == 22 else '[%s]:%s' % (host, port) }} {{ item }}"
+    line: "{{ host if ssh_port | int == 22 else '[%s]:%s' % (host, ssh_port) }} {{ item }}"
     create: true
     mode: "0644"
   loop: "{{ muster_restore_result.host_keys }}"
@@ -49,7 +49,7 @@
     label: "{{ item.split()[0] }}"
   vars:
     host: "{{ hostvars[inventory_hostname].ansible_host | default(inventory_hostname) }}"
-    port: "{{ hostvars[inventory_hostname].ansible_port | default(22) }}"
+    ssh_port: "{{ hostvars[inventory_hostname].ansible_port | default(22) }}"
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     ansible_become: false
   delegate_to: localhost

@@ -1,0 +1,1 @@
+muster_slots: 3
