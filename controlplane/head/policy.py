@@ -3,9 +3,10 @@
 import logging
 import random
 from collections.abc import Sequence
+from functools import cache
 
 from controlplane.model.settings import HeadSettings
-from controlplane.scheduler.policies import Candidate, Policy, Request
+from controlplane.scheduler.policies import Candidate, Policy, Ranking, Request
 from controlplane.system import plugins
 
 log = logging.getLogger(__name__)
@@ -13,7 +14,8 @@ log = logging.getLogger(__name__)
 
 def chosen_policy(settings: HeadSettings) -> Policy:
     status = plugins.load("statuses", settings.status)
-    return Guarded(plugins.load("policies", settings.policy)(status, random.Random()))
+    policy = plugins.load("policies", settings.policy)(status, random.Random())
+    return GuardedRanking(policy) if isinstance(policy, Ranking) else Guarded(policy)
 
 
 class Guarded(Policy):
@@ -21,15 +23,27 @@ class Guarded(Policy):
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._has_failed = False
 
     def choose(self, request: Request, candidates: Sequence[Candidate]) -> Candidate:
         try:
             return candidates[candidates.index(self._policy.choose(request, candidates))]
         except Exception:
-            if not self._has_failed:
-                log.exception(
-                    "The placement policy failed. Whenever it does, the first node that fits is taken."
-                )
-            self._has_failed = True
+            _complain_once(type(self._policy))
             return candidates[0]
+
+
+class GuardedRanking(Ranking):
+    def __init__(self, policy: Ranking) -> None:
+        self._policy = policy
+
+    def rank(self, node: Candidate) -> float:
+        try:
+            return float(self._policy.rank(node))
+        except Exception:
+            _complain_once(type(self._policy))
+            return 0.0
+
+
+@cache
+def _complain_once(kind: type[Policy]) -> None:
+    log.exception("The placement policy failed. Whenever it does, the first node that fits is taken.")

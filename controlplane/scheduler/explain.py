@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from controlplane.model.records import State
 from controlplane.model.units import counted, format_duration, format_size
@@ -39,7 +40,7 @@ def why(placer: Placer, job: LiveJob, now: float) -> str:
 
 def impossible(floor: Floor, shape: Shape, now: float) -> str | None:
     """Why no known node could ever run it, if none could."""
-    if len(capable := floor.capable(shape, now)) >= shape.nodes:
+    if len(capable := list(islice(floor.capable(shape, now), shape.nodes))) >= shape.nodes:
         return None
     nodes = [
         node
@@ -88,7 +89,7 @@ def _step_waits(placer: Placer, step: LiveStep, now: float) -> str:
 
 
 def _unavailable(floor: Floor, shape: Shape, now: float) -> str:
-    capable = floor.capable(shape, now)
+    capable = sorted(floor.capable(shape, now), key=lambda node: node.name)
     obstacles = Counter(
         floor.roster.obstacle(node, now, shape.dispatcher, shape.passes)
         or (None if floor.in_window(node, shape, now) else "too near the end of its hours")

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from controlplane.model.nodes import REIMAGE, Node
@@ -55,10 +55,10 @@ class Floor:
         ]
         return sorted(nodes, key=lambda node: node.name)
 
-    def capable(self, shape: Shape, now: float) -> list[Node]:
+    def capable(self, shape: Shape, now: float) -> Iterator[Node]:
         """The nodes that could run it some day."""
-        nodes = (self.roster.nodes[name] for name in sorted(self.roster.matches.of(shape.criteria)))
-        return [node for node in nodes if self._offers(node, shape) and self.ever_in_window(node, shape, now)]
+        nodes = (self.roster.nodes[name] for name in self.roster.matches.of(shape.criteria))
+        return (node for node in nodes if self._offers(node, shape) and self.ever_in_window(node, shape, now))
 
     def ever_in_window(self, node: Node, shape: Shape, now: float) -> bool:
         """Nothing starts at the instant that a window opens, so a limit of its whole length is too long."""

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from controlplane.model.nodes import Node
 from controlplane.model.settings import HeadSettings
 from controlplane.scheduler.floor import Floor, Suits
-from controlplane.scheduler.policies import Candidate, Policy, Request
+from controlplane.scheduler.policies import Candidate, Policy, Ranking, Request
 from controlplane.scheduler.queue import Entry, Line, Lines, Queue
 from controlplane.scheduler.reservations import Reservations
 from controlplane.scheduler.shares import Shares
@@ -104,6 +104,8 @@ class Placer:
         reserved = self.reservations.in_the_way(line, fitting.keys(), now)
         if len(fitting) - len(reserved) < line.shape.nodes:
             return []
+        if isinstance(self._policy, Ranking) and line.shape.nodes == 1 and not reserved:
+            return [vacancies.best(line.shape, self._policy.rank)]
         request = Request(line.user, entry.step.spec, entry.position)
         left = [node for name, node in fitting.items() if name not in reserved]
         chosen: list[Candidate] = []

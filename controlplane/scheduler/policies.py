@@ -3,7 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 from controlplane.model.jobs import Step
 from controlplane.model.nodes import Profile
@@ -59,14 +59,26 @@ class RoundRobin(Policy):
         return chosen
 
 
-class LeastLoaded(Policy):
+class Ranking(Policy):
+    """One that likes a node equally for every task. A pass keeps the nodes in its order, and so is quick."""
+
+    @abstractmethod
+    def rank(self, node: Candidate) -> float:
+        """The lowest is chosen, and of several the first by name."""
+
+    @final
     def choose(self, request: Request, candidates: Sequence[Candidate]) -> Candidate:
-        return min(candidates, key=self.status)
+        return min(candidates, key=self.rank)
 
 
-class Pack(Policy):
-    def choose(self, request: Request, candidates: Sequence[Candidate]) -> Candidate:
-        return max(candidates, key=self.status)
+class LeastLoaded(Ranking):
+    def rank(self, node: Candidate) -> float:
+        return self.status(node)
+
+
+class Pack(Ranking):
+    def rank(self, node: Candidate) -> float:
+        return -self.status(node)
 
 
 class DataLocal(Policy):

@@ -1,6 +1,7 @@
 """The nodes that have room, kept current through one pass so that a start does not weigh each anew."""
 
-from collections.abc import Iterable, Mapping
+import heapq
+from collections.abc import Callable, Iterable, Mapping
 
 from controlplane.model.nodes import Node
 from controlplane.scheduler.floor import Floor, Suits
@@ -15,6 +16,7 @@ class Vacancies:
         self._changed: list[Node] = []
         # With how many of those changes each has seen.
         self._fitting: dict[Shape, tuple[dict[str, Candidate], int]] = {}
+        self._ranked: dict[Shape, tuple[list[tuple[bool, float, str, int]], int]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._nodes)
@@ -41,3 +43,17 @@ class Vacancies:
                 fitting.pop(node.name, None)
         self._fitting[shape] = fitting, len(self._changed)
         return fitting
+
+    def best(self, shape: Shape, rank: Callable[[Candidate], float]) -> Node:
+        """Of those that `fitting` has just given, the lowest in rank. Nodes with GPUs come last."""
+        fitting, changes = self._fitting[shape]
+        heap, seen = self._ranked.get(shape, ([], None))
+        for name in fitting if seen is None else {node.name for node in self._changed[seen:]}:
+            if node := fitting.get(name):
+                heapq.heappush(heap, (bool(node.profile.gpus), rank(node), name, node.busy))
+        self._ranked[shape] = heap, changes
+        while True:
+            _, _, name, busy = heap[0]
+            if name in fitting and fitting[name].busy == busy:
+                return self._nodes[name]
+            heapq.heappop(heap)

@@ -40,6 +40,8 @@ def tls(identity: Path, server: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.verify_mode = ssl.CERT_REQUIRED
+    if server:
+        context.num_tickets = 0  # no session is ever resumed, and a restart brings every node's handshake
     try:
         context.load_verify_locations(identity / AUTHORITY)
         context.load_cert_chain(identity / CERTIFICATE, identity / KEY)

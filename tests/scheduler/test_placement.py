@@ -1,11 +1,12 @@
 """Where tasks go."""
 
+import random
 from collections import Counter
 
 import pytest
 
 from controlplane.model.jobs import Copy, Input
-from controlplane.scheduler.policies import load_average
+from controlplane.scheduler.policies import Policy, load_average
 from tests.scheduler.bench import POLICIES, Bench, G
 
 
@@ -32,6 +33,29 @@ def test_a_policy_is_chosen_by_name(policy, expected):
     bench.announce("n1", slots=2)
     bench.submit(tasks=4)
     assert places(bench.schedule()) == expected.split()
+
+
+@pytest.mark.parametrize("name", ["least-loaded", "pack"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_ranking_places_tasks_as_if_it_were_asked_about_every_node_each_time(name, seed, monkeypatch):
+    class AskedEachTime(Policy):
+        def choose(self, request, candidates):
+            return POLICIES[name](self.status, self.chance).choose(request, candidates)
+
+    def history(policy):
+        bench, chance, placed = Bench(policy=policy), random.Random(seed), []
+        for number in range(12):
+            bench.announce(f"n{number}", slots=chance.randint(1, 9), gpus=chance.choice([0, 0, 2]))
+        for _ in range(3):
+            for _ in range(5):
+                needs = {"slots": chance.randint(1, 3), "memory": chance.choice([0, 3 * G])}
+                bench.submit(tasks=chance.randint(1, 4), user=chance.choice(["ada", "bo"]), **needs)
+            placed += places(bench.schedule())
+        return placed
+
+    monkeypatch.setitem(POLICIES, "plain", AskedEachTime)
+    assert len(ranked := history(name)) > 10
+    assert ranked == history("plain")
 
 
 def test_the_random_policy_spreads_in_no_order():
