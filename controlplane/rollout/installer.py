@@ -119,7 +119,7 @@ class Installer:
             self.disarm(name, "the install has been given up")
             if self.ledger.node(name).current != install.image:
                 gate.withdraw(self.ledger, name, install.image)
-            if install.was_serving and (reached.is_untouched or reached.name == "armed"):
+            if install.was_serving and reached.is_untouched:
                 spared.append(name)
             install.given_up = True
             self.ledger.put(install, name)

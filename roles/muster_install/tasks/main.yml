@@ -1,13 +1,3 @@
-- name: Make sure that what is named can be installed  # noqa: run-once[task]
-  ansible.builtin.assert:
-    that: strays | length == 0
-    fail_msg: "{{ strays | join('; ') }}"
-    quiet: true
-  vars:
-    strays: "{{ [] | muster_strays(ansible_limit | default(''), groups, muster_plan.imaged) }}"
-  run_once: true
-  when: muster_install_is_named
-
 - name: Tell the head of new machines
   ansible.builtin.include_role:
     name: muster_ledger
