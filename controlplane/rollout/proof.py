@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from controlplane.boot.ledger import Ledger
 from controlplane.model.images import Image
-from controlplane.model.imaging import Verdict
+from controlplane.model.imaging import Phase, Verdict
 from controlplane.model.jobs import Job
 from controlplane.model.nodes import MANUAL, REIMAGE, Liveness
 from controlplane.model.units import format_duration
@@ -45,6 +45,7 @@ class Proof:
     manifests: Mapping[str, Image]
     slowdown: float = 2.0  # how many times slower than the previous image a new one may be
     failures: dict[str, str] = field(default_factory=dict)
+    _phases: dict[str, list[Phase]] = field(default_factory=dict)  # each node's last, as this left it
     _views: dict[str, NodeView] = field(default_factory=dict)
 
     def take_baselines(self, nodes: Sequence[str], suite: Files) -> None:
@@ -56,7 +57,7 @@ class Proof:
                 started, submitted = time.monotonic(), {}
                 for name, old in baselines.items():
                     if declared(job, SPEED) and _width(job) == 1 and self._applies(job, old.image, [name]):
-                        self.ledger.note(name, "smoke", f"measuring {file} on the old image")
+                        self._note(name, "smoke", f"measuring {file} on the old image")
                         submitted[name] = self._submit(job, old.image, [name])
                 for name, number in submitted.items():
                     if not self.smoke.trouble(number, started):
@@ -74,6 +75,7 @@ class Proof:
     ) -> None:
         if canaries is None:
             canaries = [name for name, image in images.items() if not self.ledger.get(Verdict, image)]
+        self._phases = {name: self.ledger.node(name).phases[-1:] for name in images}
         self._await_nannies(images, self.smoke.timeout)
         for image in sorted({images[name] for name in canaries if name in images}):
             self.try_suite(image, [name for name in canaries if images.get(name) == image], suite)
@@ -82,9 +84,9 @@ class Proof:
         )
         for name in images:
             if name in self.failures:
-                self.ledger.note(name, "failed", self.failures[name])
+                self._note(name, "failed", self.failures[name])
             elif name in canaries or name in tried:
-                self.ledger.note(name, "passed")
+                self._note(name, "passed")
 
     def _await_nannies(self, images: Mapping[str, str], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -106,9 +108,9 @@ class Proof:
         for name in images.keys() - self.failures.keys():
             found = holds(self._views[name])
             if found and (name in excused or not all("health:" in hold for hold in found)):
-                self.ledger.note(name, "smoke", f"left out, since it is {' and '.join(found)}")
+                self._note(name, "smoke", f"left out, since it is {' and '.join(found)}")
             else:
-                self.ledger.note(name, "smoke", "the quick job")
+                self._note(name, "smoke", "the quick job")
                 due[name] = images[name]
         with self.smoke.unpacked(quick) as jobs:
             started = time.monotonic()
@@ -136,13 +138,15 @@ class Proof:
         with self.smoke.unpacked(suite) as jobs:
             for name in set(nodes) - self.failures.keys():
                 drained = any(drain.owner == MANUAL for drain in self._views[name].drains)
-                self.ledger.note(name, "smoke", "the suite" + ", in spite of the admins' drain" * drained)
+                self._note(name, "smoke", "the suite" + ", in spite of the admins' drain" * drained)
             # One job at a time, so that none slows another.
             for file, job in sorted(jobs.items(), key=lambda item: _width(item[1])):
-                if not self.failures.keys() & nodes:
+                if not (self.failures.keys() & nodes or self._overtaken(nodes)):
                     report += self._run(file, job, image, nodes, speeds)
         name = self.manifests[image].name if image in self.manifests else ""
-        if failed := list(dict.fromkeys(self.failures[node] for node in nodes if node in self.failures)):
+        if self._overtaken(nodes):
+            self.failures |= dict.fromkeys(nodes, "Its trial ended before the suite did.")
+        elif failed := list(dict.fromkeys(self.failures[node] for node in nodes if node in self.failures)):
             gate.reject(self.ledger, image, name, "\n".join(failed))
             self.failures = dict.fromkeys(nodes, "The image failed on the other canary.") | self.failures
         else:
@@ -231,6 +235,17 @@ class Proof:
 
     def _kind(self, name: str) -> str:
         return kind_of(self._views[name], self.ledger.node(name).machine.boot)
+
+    def _note(self, name: str, phase: str, detail: str = "") -> None:
+        if not self._overtaken([name]):
+            self.ledger.note(name, phase, detail)
+            self._phases[name] = self.ledger.node(name).phases[-1:]
+
+    def _overtaken(self, nodes: Sequence[str]) -> bool:
+        """This may outlive a playbook that was killed, and must not judge what the next one is doing."""
+        return any(
+            self._phases[name] != self.ledger.node(name).phases[-1:] for name in self._phases.keys() & nodes
+        )
 
     def _look(self) -> None:
         self._views = {view.name: view for view in self.smoke.client.nodes(info=True)}

@@ -3,9 +3,9 @@
 import math
 import time
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 
-import msgspec
 from msgspec import Struct
 
 from controlplane.boot.ledger import Ledger
@@ -17,13 +17,12 @@ from controlplane.model.machines import Machine
 from controlplane.model.nodes import REIMAGE
 from controlplane.model.views import NodeView
 from controlplane.provision.progress import folded
-from controlplane.rollout import gate, runs, words
+from controlplane.rollout import gate, rollback, runs, words
 from controlplane.rollout.hardware import bars_the_suite, holds, kind_of, seen_of
 from controlplane.rollout.node import Report
-from controlplane.rollout.planning import Standing, plan_moves, way_back
-from controlplane.rollout.waves import PAIR, UNDER_WAY, Pace, Stage, Waves, preview
-
-ROLLED_BACK = "It was rolled back"
+from controlplane.rollout.phases import reboot_due
+from controlplane.rollout.planning import Standing, plan_moves
+from controlplane.rollout.waves import PAIR, UNDER_WAY, Move, Pace, Stage, Waves, preview
 
 
 class Request(Struct, kw_only=True):
@@ -46,15 +45,6 @@ class Proposed(Struct):
     has_work: bool
 
 
-def reboot_due(node: Imaging) -> float:
-    """For how much longer the node may be away in a reboot that a run began."""
-    began = max((phase.at for phase in node.phases[-4:] if phase.name == "rebooting"), default=0.0)
-    over = any(
-        phase.at >= began and phase.name in ("booted", "failed", "in service") for phase in node.phases[-4:]
-    )
-    return 0.0 if over else max(0.0, began + 2 * node.machine.trial_time - time.time())
-
-
 @dataclass
 class Proposal:
     ledger: Ledger
@@ -65,77 +55,90 @@ class Proposal:
 
     def make(self, reports: Mapping[str, Report]) -> Proposed:
         """Fills in the run."""
-        request, run, wanted = self.request, self.run, self._wanted()
-        records = self._records(wanted, reports)
+        run, wanted = self.run, self._wanted()
         views = {view.name: view for view in self.client.nodes(info=True)}
         nodes = {
             name: self._standing(node, wanted[name], reports.get(name), views.get(name))
-            for name, node in records.items()
+            for name, node in self._records(wanted, reports).items()
         }
-        verdicts = self.ledger.verdicts()
-        rejected = sorted(
-            {node.wanted for node in nodes.values() if gate.is_rejected(verdicts.get(node.wanted))}
-        )
-        pardons = rejected if request.retry_rejected and self.run.command != "rollback" else []
-        rejects = self._to_roll_back(nodes, verdicts) if self.run.command == "rollback" else []
-        verdicts = {image: verdict for image, verdict in verdicts.items() if image not in pardons}
-        verdicts |= {image: self._rolled_back(image) for image in rejects}
-
-        everyone = self.ledger.nodes()
-        taken = {
-            image: gate.canaries(image, self.ledger.get(gate.Admitted, image), everyone)
-            for image in {node.wanted for node in nodes.values()} - verdicts.keys()
-        }
-        named = self.run.command == "reimage"
-        insists = named or (self.run.command == "rollout" and request.image is not None)
-        moves = plan_moves(
-            nodes, verdicts, taken, named=named or run.command == runs.CATCH_UP, retreat=not insists
-        )
-        refusals = [
-            gate.refusal("", image, verdicts[image], set()) or ""
-            for image in rejected
-            if image not in pardons and self.run.command != "rollback"
-        ]
-        if named:
-            refusals += [
-                f"{name} does not answer ({reports[name].trouble if name in reports else 'over SSH'}); "
-                "start it, or use --fresh"
-                for name, node in nodes.items()
-                if not node.present
-            ]
-            moves = {name: move for name, move in moves.items() if nodes[name].present}
-        if insists and refusals and not any(move.stage in UNDER_WAY for move in moves.values()):
+        verdicts = self._verdicts_once_confirmed(nodes)
+        # Where the admin has named the image, a rejection is an error. Otherwise nodes do without it.
+        insists = run.command == "reimage" or (run.command == "rollout" and self.request.image is not None)
+        moves = self._moves(nodes, verdicts, views, retreat=not insists)
+        refusals = self._refusals(nodes, verdicts)
+        run.waves = waves = Waves(moves, self._pace(len(moves)))
+        run.claims, run.needs_playbook = frozenset(), frozenset(self.request.needs_playbook)
+        run.refusals = tuple(refusals if insists else ())
+        if run.refusals and not waves.at(*UNDER_WAY):
             raise MusterError("\n".join(refusals))
-
-        for name in (name for name, move in moves.items() if move.canary and name in views):
-            if bars := bars_the_suite(views[name]):
-                raise BadInput(
-                    f"{name} is {bars[0]}, so it cannot try an image that is not approved; name another"
-                )
-
-        run.waves = waves = Waves(moves, self._pace(len(moves), len(everyone) - 1))
-        run.claims, run.needs_playbook = frozenset(), frozenset(request.needs_playbook)
-        run.pardons, run.rejects, run.refusals = (
-            tuple(pardons),
-            tuple(rejects),
-            tuple(refusals if insists else ()),
-        )
         behind = self.ledger.every(runs.Behind)
         run.releases = tuple(
             name
             for name, node in nodes.items()
             if (name in behind and name not in moves) or (_is_drained(views.get(name)) and not node.drained)
         )
-        copy = msgspec.json.decode(msgspec.json.encode(waves), type=Waves)
-        order = preview(copy, {name: node.seen for name, node in nodes.items()})
-        plan = words.Plan(self.manifests, verdicts, nodes, waves, order)
-        notes = refusals + self._notes(nodes, views, verdicts, waves)
+
+        order = preview(deepcopy(waves), {name: node.seen for name, node in nodes.items()})
+        text = words.Plan(self.manifests, verdicts, nodes, waves, order).text(
+            words.jobs_on(self.client, moves.keys()), refusals + self._notes(nodes, views, verdicts, waves)
+        )
         agreed = {
-            name for name in waves.at(Stage.OFF) if name in behind and behind[name].image == moves[name].image
+            name
+            for name, move in waves.at(Stage.OFF).items()
+            if name in behind and behind[name].image == move.image
         }
         reboots = sum(nodes[name].booted != moves[name].image for name in moves.keys() - agreed)
-        text = plan.text(words.jobs_on(self.client, moves.keys()), notes)
-        return Proposed(text, reboots, bool(reboots or rejects), bool(moves or rejects or run.releases))
+        return Proposed(
+            text, reboots, bool(reboots or run.rejects), bool(moves or run.rejects or run.releases)
+        )
+
+    def _verdicts_once_confirmed(self, nodes: Mapping[str, Standing]) -> dict[str, Verdict]:
+        request, run, verdicts = self.request, self.run, self.ledger.verdicts()
+        if run.command == "rollback":
+            named = [request.ids[request.image]] if request.image else None
+            spreads = self.ledger.every(rollback.Spread)
+            run.rejects = tuple(named or rollback.spread_last(spreads, nodes.values(), verdicts))
+            for image in run.rejects:
+                verdicts[image] = Verdict(
+                    image=image, name=self._name(image), approved=False, at=run.began, report=""
+                )
+                rollback.must_have_way_back(image, nodes.values(), verdicts)
+        elif request.retry_rejected:
+            run.pardons = tuple(
+                {node.wanted for node in nodes.values() if gate.is_rejected(verdicts.get(node.wanted))}
+            )
+        return {image: verdict for image, verdict in verdicts.items() if image not in run.pardons}
+
+    def _moves(
+        self,
+        nodes: Mapping[str, Standing],
+        verdicts: Mapping[str, Verdict],
+        views: Mapping[str, NodeView],
+        retreat: bool,
+    ) -> dict[str, Move]:
+        run, everyone = self.run, self.ledger.nodes()
+        taken = {
+            image: gate.canaries(
+                image, None if image in run.pardons else self.ledger.get(gate.Admitted, image), everyone
+            )
+            for image in {node.wanted for node in nodes.values()} - verdicts.keys()
+        }
+        moves = plan_moves(nodes, verdicts, taken, named=run.command not in runs.EXCLUSIVE, retreat=retreat)
+        for name, move in moves.items():
+            if move.canary and name in views and (bars := bars_the_suite(views[name])):
+                raise BadInput(
+                    f"{name} is {bars[0]}, so it cannot try an image that is not approved; name another"
+                )
+        return {name: move for name, move in moves.items() if nodes[name].present or run.command != "reimage"}
+
+    def _refusals(self, nodes: Mapping[str, Standing], verdicts: Mapping[str, Verdict]) -> list[str]:
+        if self.run.command == "rollback":
+            return []
+        wanted = sorted({node.wanted for node in nodes.values()})
+        found = [why for image in wanted if (why := gate.refusal("", image, verdicts.get(image), set()))]
+        if self.run.command == "reimage" and (silent := [name for name in nodes if not nodes[name].present]):
+            found.append(f"{folded(silent)} does not answer over SSH; start it, or use --fresh")
+        return found
 
     def _wanted(self) -> dict[str, str | None]:
         request = self.request
@@ -198,31 +201,8 @@ class Proposal:
             seen=seen_of(view),
         )
 
-    def _to_roll_back(self, nodes: Mapping[str, Standing], verdicts: Mapping[str, Verdict]) -> list[str]:
-        if self.request.image:
-            images = [self.request.ids[self.request.image]]
-        elif spreads := self.ledger.every(runs.Spread):
-            latest = max(spread.at for spread in spreads.values())
-            images = [image for image, spread in spreads.items() if spread.at == latest]
-        else:
-            raise MusterError("no node has been re-imaged yet, so there is nothing to roll back")
-        for image in images:
-            after = {**verdicts, image: self._rolled_back(image)}
-            on_it = [node for node in nodes.values() if node.current == image]
-            if on_it and not any(way_back(image, node.previous, after) for node in on_it):
-                raise MusterError(
-                    f"the nodes on {image[:12]} have no earlier image that is not rejected; "
-                    "name one with `muster rollout IMAGE`"
-                )
-        return images
-
-    def _rolled_back(self, image: str) -> Verdict:
-        return Verdict(
-            image=image, name=self._name(image), approved=False, at=time.time(), report=ROLLED_BACK
-        )
-
-    def _pace(self, moving: int, imaged: int) -> Pace:
-        request = self.request
+    def _pace(self, moving: int) -> Pace:
+        request, imaged = self.request, len(self.ledger.nodes()) - 1
         if self.run.command == "reimage":
             return Pace(max(1, moving), moving + 1, request.patience, first_wave=max(1, moving))
         limit = _count(request.limit, imaged) or max(PAIR, imaged // 4)

@@ -40,12 +40,6 @@ class Behind(Struct, frozen=True):
     unaided: bool  # it needs nothing that only a playbook can deliver
 
 
-class Spread(Struct, frozen=True):
-    """When the run began that last moved a node forward to an image. Stored under the image's id."""
-
-    at: float
-
-
 class Locked(MusterError):
     def __init__(self, holder: Run) -> None:
         silent = time.time() - holder.heard

@@ -230,3 +230,28 @@ def test_whatever_the_cluster_and_the_kills_the_promises_hold(seed):
     else:
         assert (world.on(OLD), world.drained()) == (off, off)
         assert all(box.boots == [NEW] for box in world.boxes.values() if box.on)
+
+
+def test_a_rollback_passes_over_an_image_that_stopped_at_its_canaries():
+    world = everywhere(3, fails_on={NEWER})
+    world.run()
+    world.run(wanted=NEWER)
+    assert world.run("rollback")[1]
+    assert len(world.on(OLD)) == 3
+
+
+def test_a_rollback_after_an_interrupted_trial_undoes_that_trial_and_no_more():
+    world = World(3)
+    world.run()
+    with pytest.raises(Killed):
+        world.run(wanted=NEWER, steps=9)
+    assert world.on(NEWER) == ["n1", "n2"]
+    assert world.run("rollback")[1]
+    assert (len(world.on(NEW)), world.drained()) == (3, [])
+
+
+def test_a_rejected_image_is_tried_again_on_whichever_node_is_named():
+    world = World(3, n1={"fails_on": {NEW}})
+    world.run()
+    assert world.run("reimage", nodes=["n3"], retry_rejected=True)[1]
+    assert world.on(NEW) == ["n3"]

@@ -154,3 +154,11 @@ def test_a_node_whose_nanny_is_not_on_the_image_fails_and_no_job_runs_there(proo
     jobs = suite(tmp_path, quick="command: 'true'")
     proof.try_nodes({"n1": NEW}, None, (), jobs, jobs)
     assert "did not register from the image bbbbbbbbbbbb" in proof.ledger.get(Verdict, NEW).report
+
+
+def test_a_suite_that_outlives_its_playbook_gives_no_verdict_once_the_node_has_moved_on(proof, tmp_path):
+    proof.take_baselines(["n1"], suite(tmp_path, bench="command: echo speed 5\nenv: {SMOKE_SPEED: laps}"))
+    proof.ledger.note("n1", "rebooting")
+    proof.try_suite(NEW, ["n1"], suite(tmp_path, bench="command: 'false'"))
+    assert proof.ledger.get(Verdict, NEW) is None
+    assert proof.ledger.node("n1").phases[-1].name == "rebooting"
