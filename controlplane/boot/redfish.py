@@ -138,7 +138,7 @@ class Redfish:
 
 
 def _digest(connection: HTTPSConnection) -> str:
-    return hashlib.sha256(connection.sock.getpeercert(binary_form=True)).hexdigest()
+    return hashlib.sha256(connection.sock.getpeercert(binary_form=True) or b"").hexdigest()
 
 
 def _explanation(answer: bytes) -> str:

@@ -4,6 +4,7 @@ import base64
 import secrets
 import ssl
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from aiohttp import web
@@ -89,9 +90,9 @@ def tls(folder: Path) -> ssl.SSLContext:
     return context
 
 
-def _resource(path: str, kind: str, properties: dict[str, object]) -> web.Response:
+def _resource(path: str, kind: str, properties: Mapping[str, object]) -> web.Response:
     about = {"@odata.id": path, "@odata.type": f"#{kind}", "Name": kind.partition(".")[0]}
-    return web.json_response(about | properties)
+    return web.json_response({**about, **properties})
 
 
 def _error(status: int, code: str, message: str) -> web.Response:

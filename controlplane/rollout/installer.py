@@ -33,6 +33,9 @@ class Installer:
 
     def select(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
         """Those that need an install, and those that do not."""
+        for name in self.ledger.every(Install).keys() & names:
+            if not self._unfinished(name):  # or a later drain by a rollout would bring it back to life
+                self.ledger.remove(Install, name)
         current = {name for name, node in self.ledger.nodes().items() if node.current}
         due = [name for name in names if self.fresh or name not in current or self._unfinished(name)]
         if strays := sorted({*self.wipe_disk, *self.wipe_state} - set(due)):

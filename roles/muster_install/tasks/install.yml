@@ -34,7 +34,8 @@
 - name: Work out what would be written  # noqa: run-once[task]
   muster_install:
     step: propose
-    images: "{{ dict(muster_install_selected.due | zip(muster_install_image_names | map('extract', muster_install_images.ids))) }}"
+    images: >-
+      {{ dict(muster_install_selected.due | zip(muster_install_image_names | map('extract', muster_install_images.ids))) }}
     machines: "{{ muster_plan.machines }}"
     retry_rejected: "{{ muster_install_retries_rejected }}"
     options: "{{ muster_install_options }}"

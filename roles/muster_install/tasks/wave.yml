@@ -47,6 +47,17 @@
     muster_power_network_boot: true
     muster_power_force: true  # they are drained, and idle or out of reach
 
+- name: Start again those of an earlier run that have lost their power  # noqa: run-once[task]
+  muster_power:
+    nodes: "{{ followed }}"
+    state: "on"
+    network_boot: true
+  vars:
+    followed: "{{ muster_install_turn.wave | reject('in', muster_install_arming.armed) }}"
+  delegate_to: "{{ muster_plan.head }}"
+  run_once: true
+  when: followed | length > 0
+
 - name: Follow the installs, until the nodes register  # noqa: run-once[task]
   muster_install:
     step: watch
