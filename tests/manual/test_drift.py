@@ -1,6 +1,10 @@
 """What counts as drift. The scenario `default` has it found on a live cluster."""
 
 import hashlib
+import json
+import os
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -90,3 +94,19 @@ def test_the_heads_items_and_settings_are_compared_with_what_is_there(survey, tm
         ("file /etc/exports: owner", "root", "ada"),
     ]
     assert inspect_item("package", "dpkg") == {"state": "installed"}
+
+
+def test_a_head_that_does_not_answer_is_not_taken_for_drift(tmp_path):
+    head = {"ansible_host": "127.0.0.1", "ansible_ssh_args": "-F none -o ProxyCommand=false"}
+    groups = {"head": {"hosts": {"n0": head}}, "compute": {"hosts": {"n1": {"ansible_host": "127.0.0.2"}}}}
+    (tmp_path / "hosts.json").write_text(json.dumps(groups))
+    done = subprocess.run(
+        [sys.executable, "-m", "controlplane", "drift", "--json", "-i", "hosts.json"],
+        cwd=tmp_path,
+        env=os.environ | {"XDG_STATE_HOME": str(tmp_path)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (3, ""), done.stderr
+    assert "the head n0 cannot be reached" in done.stderr
