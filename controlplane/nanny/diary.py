@@ -51,10 +51,14 @@ class Diary:
 
     def departed(self) -> tuple[dict[int, int], int]:
         """The highest serial of each job's attempts that are gone, and up to which serial it is forgotten."""
-        heading, *lines = self._path.read_text(errors="replace").split("\n")
         latest: dict[int, int] = {}
-        for name in filter(None, map(parse_attempt, set(lines).difference(self._present()))):
-            latest[name.job] = max(latest.get(name.job, 0), name.serial)
+        present = self._present()
+        # Line by line: memory that it took all at once would stay with the nanny.
+        with self._path.open(errors="replace") as lines:
+            heading = lines.readline()
+            for attempt in map(str.rstrip, lines):
+                if attempt not in present and (name := parse_attempt(attempt)):
+                    latest[name.job] = max(latest.get(name.job, 0), name.serial)
         return latest, int(heading.removeprefix(HEADING))
 
     def _tidy(self) -> None:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _decode = msgspec.msgpack.Decoder(Reply).decode
 # A busy node is answered hundreds of times a second. It forgoes a renewal by less than this part of a lease.
 LEASE_STEP = 0.01
+LONGEST_DIAL = 60.0
 
 
 class Link:
@@ -40,6 +41,7 @@ class Link:
         self._sent_at = self._acked = 0.0
         self._has_news, self._answered = asyncio.Event(), asyncio.Event()
         self._trouble = ""
+        self._slow_dials = 0
         self.leaving = False
         self.skew = 0.0
 
@@ -80,13 +82,22 @@ class Link:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, self._heartbeat / 2)
 
+    async def _dial(self) -> aiohttp.ClientWebSocketResponse:
+        """With more patience after each timeout, or a head that all nodes dial at once might answer none."""
+        slow, self._slow_dials = self._slow_dials, 0
+        try:
+            async with asyncio.timeout(min(LONGEST_DIAL, 2**slow * max(5, 2 * self._heartbeat))):
+                try:
+                    return await self._transfers.dial()
+                except aiohttp.WSServerHandshakeError:
+                    await self._join_epoch()
+                    return await self._transfers.dial()
+        except TimeoutError:
+            self._slow_dials = min(slow + 1, 4)
+            raise
+
     async def _converse(self) -> None:
-        async with asyncio.timeout(max(5, 2 * self._heartbeat)):
-            try:
-                socket = await self._transfers.dial()
-            except aiohttp.WSServerHandshakeError:
-                await self._join_epoch()
-                socket = await self._transfers.dial()
+        socket = await self._dial()
         self._news = list(self._greeting())
         speaking = asyncio.create_task(self._speak(socket))
         try:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import logging
+import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
@@ -36,8 +37,8 @@ class Transfers:
     def __init__(self, host: str, port: int, tls: ssl.SSLContext) -> None:
         self._session = aiohttp.ClientSession(
             URL.build(scheme="https", host=host, port=port),
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0),
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE),
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0, socket_factory=_impatient),
+            timeout=aiohttp.ClientTimeout(sock_read=SILENCE),
             read_bufsize=streams.PIECE,
         )
         self._underway: set[asyncio.Timeout] = set()
@@ -131,6 +132,13 @@ class Transfers:
                     log.info("A transfer will be tried again: %s", str(error) or "the link broke")
             await asyncio.sleep(pause)
             pause = min(2 * pause, 3)
+
+
+def _impatient(address: aiohttp.AddrInfoType) -> socket.socket:
+    """It gives a silent host about 7 s. aiohttp's own limit would also cut short a busy head's handshake."""
+    connection = socket.socket(*address[:3])
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 2)
+    return connection
 
 
 async def _checked(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:

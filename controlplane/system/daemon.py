@@ -56,7 +56,6 @@ def ready() -> None:
     """Tells systemd, if it asked."""
     # The modules stay for good, and every full collection would look through them again.
     gc.freeze()
-    gc.set_threshold(10_000)
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
             notifier.sendto(b"READY=1", address.replace("@", "\0", 1) if address[0] == "@" else address)
