@@ -24,4 +24,4 @@ def act(module: AnsibleModule) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    run_with_muster(act, pages={"type": "dict"})
+    run_with_muster(act, pages={"type": "dict", "no_log": True})  # too long for the journal

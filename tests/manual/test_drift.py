@@ -9,6 +9,8 @@ import sys
 import msgspec
 import pytest
 
+from controlplane.boot.ledger import Ledger
+from controlplane.manual import survey as surveying
 from controlplane.manual.drift import differences
 from controlplane.manual.site import Site
 from controlplane.manual.state import Smoke
@@ -110,3 +112,19 @@ def test_a_head_that_does_not_answer_is_not_taken_for_drift(tmp_path):
     )
     assert (done.returncode, done.stdout) == (3, ""), done.stderr
     assert "the head n0 cannot be reached" in done.stderr
+
+
+def test_the_state_of_a_live_head_stays_the_same_while_it_works(cluster, tmp_path, monkeypatch):
+    site, ledger = Site(*inventory(3)), Ledger(tmp_path / "ledger.db")
+    described = msgspec.convert(site.plan["machines"], dict[str, Machine]).values()
+    ledger.describe(msgspec.convert(site.plan["cluster"], Cluster), described)
+    monkeypatch.setenv("MUSTER_DIR", str(cluster.folder))
+    monkeypatch.setattr(surveying, "Ledger", lambda: ledger)
+    monkeypatch.setattr(surveying, "HEAD_SETTINGS", cluster.folder / "settings/head.json")
+    before = msgspec.json.decode(msgspec.json.encode(surveying.survey()), type=Survey)
+    cluster.muster("run", "--", "true")
+    assert surveying.survey().state.encoded() == before.state.encoded()
+    assert {name: seen.slots for name, seen in before.state.machines.items()} == {"n0": 0, "n1": 2, "n2": 2}
+    assert {("n1", "slots", "8", "2"), ("n3", "node", "present", "never heard from")} <= set(
+        drift(before, n0={"muster_head_items": []})
+    )
