@@ -27,6 +27,14 @@
         name: muster_reimage
         tasks_from: report
 
+    # It is written after a failure too, and a failure of its own must not hide the run's result.
+    - name: Write the manual  # noqa: run-once[task] ignore-errors
+      ansible.builtin.import_role:
+        name: muster_manual
+      delegate_to: "{{ muster_plan.head }}"
+      run_once: true
+      ignore_errors: true
+
     - name: Stop unless all went well  # noqa: run-once[task]
       ansible.builtin.fail:
         msg: "{{ muster_reimage_report.text }}"
