@@ -18,6 +18,7 @@ from controlplane.model.errors import MusterError
 from controlplane.model.imaging import Arming
 from controlplane.model.machines import Description, DiskChoice
 from controlplane.model.units import format_size
+from controlplane.system.files import write_whole
 
 SPARE = 256 * 2**20  # beside each image, as muster-disk asks
 IMAGES = 3  # the current one, the previous one and a trial
@@ -34,7 +35,8 @@ def install(head: str, ca_digest: str, image: str, folder: Path) -> None:
     with written(disk, description, arming, folder) as root:
         state = root / "var/lib/muster"
         state.mkdir(parents=True, exist_ok=True)
-        (state / "machine.json").write_bytes(msgspec.json.encode(enrol.enrol(state, head, ca_digest)))
+        enrolled = enrol.enrol(state, head, ca_digest)
+        write_whole(state / "machine.json", msgspec.json.encode(enrolled).decode(), 0o600)
         # This empties the journal, which GRUB cannot read. From here on, a power cut costs nothing.
         run("mount", "-o", "remount,ro", root)
         enrol.installed(state, head)
