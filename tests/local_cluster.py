@@ -19,7 +19,7 @@ QUICK = {"heartbeat": "0.5s", "lease": "30s", "kill_grace": "1s"}
 AS_USER = """
 import os, pwd, sys
 import controlplane.cli.jobs, controlplane.cli.nodes, controlplane.cli.submit, controlplane.cli.catalog
-import controlplane.client.snapshot
+import controlplane.client.anchors, controlplane.client.snapshot, difflib
 from controlplane.cli import main
 user = pwd.getpwnam(sys.argv.pop(1))
 os.setgroups([]); os.setgid(user.pw_gid); os.setuid(user.pw_uid)

@@ -42,10 +42,8 @@ class Muster(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        # Imports make no garbage, and looking for it then and at exit is a tenth of a short command.
-        gc.disable()
         module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
-        gc.freeze()
+        gc.freeze()  # or it would look through all that was imported, again and at exit
         gc.enable()
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from http.client import HTTPResponse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -49,9 +48,10 @@ class Client:
 
     def ask(self, kind: type[Value], method: str, path: str, body: object = None, **query: object) -> Value:
         try:
-            encoded = None if body is None else msgspec.json.encode(body)
-            with request(self.socket, method, path, query, encoded) as response:
-                return msgspec.json.decode(response.read(), type=kind)
+            encoded = b"" if body is None else msgspec.json.encode(body)
+            return msgspec.json.decode(
+                b"".join(request(self.socket, method, path, query, encoded)), type=kind
+            )
         except UnicodeEncodeError as error:
             raise BadInput(f"{os.fsencode(error.object)[:200]!r} is not UTF-8 text") from None
 
@@ -101,16 +101,18 @@ class Client:
         return Accepted(accepted.id, reading.notices + accepted.notices)
 
     def _send(self, job: Job) -> Accepted:
-        from controlplane.client.snapshot import anchors, fix_inputs
+        from controlplane.client.anchors import anchors
 
         job = msgspec.structs.replace(job, anchors=anchors(job))
         if not any(step.all_inputs() for step in job.steps):
             return self.ask(Accepted, "POST", "/jobs", job)
+        from controlplane.client.snapshot import fix_inputs  # slow to import
+
         uploads = f"/uploads/{os.urandom(16).hex()}"
 
         def upload(bundle: Iterable[bytes]) -> str:
-            with request(self.socket, "POST", f"{uploads}/bundles", {}, bundle) as response:
-                return msgspec.json.decode(response.read(), type=str)
+            answer = request(self.socket, "POST", f"{uploads}/bundles", {}, bundle)
+            return msgspec.json.decode(b"".join(answer), type=str)
 
         return self.ask(Accepted, "POST", f"{uploads}/job", fix_inputs(job, self.site(), upload))
 
@@ -155,21 +157,20 @@ class Client:
     ) -> Iterator[LogChunk]:
         """Following ends with the job, and outlasts a restart of the head."""
         given: dict[tuple[str, str], int] = {}
-        connected = False
+        if follow:
+            self.show(job, tasks=0)  # a head that is down from the start is not waited for
         while True:
             try:
                 query = {"task": task, "follow": follow, "all": all_attempts}
-                with request(self.socket, "GET", f"/jobs/{job}/logs", query) as response:
-                    connected = True
-                    for chunk in _chunks(response):
-                        known = given.get((chunk.attempt, chunk.stream), 0)
-                        if chunk.offset + len(chunk.data) > known:
-                            given[chunk.attempt, chunk.stream] = chunk.offset + len(chunk.data)
-                            chunk.data, chunk.offset = chunk.data[max(0, known - chunk.offset) :], known
-                            yield chunk
+                for chunk in _chunks(request(self.socket, "GET", f"/jobs/{job}/logs", query)):
+                    known = given.get((chunk.attempt, chunk.stream), 0)
+                    if chunk.offset + len(chunk.data) > known:
+                        given[chunk.attempt, chunk.stream] = chunk.offset + len(chunk.data)
+                        chunk.data, chunk.offset = chunk.data[max(0, known - chunk.offset) :], known
+                        yield chunk
                 return
             except Unreachable:
-                if not (follow and connected):
+                if not follow:
                     raise
                 time.sleep(RECONNECT_EVERY)
 
@@ -258,9 +259,8 @@ class Client:
         self.ask(type(None), method, path, body, **query)
 
 
-def _chunks(response: HTTPResponse) -> Iterator[LogChunk]:
-    # Not by readline, which takes a broken connection for the end.
+def _chunks(pieces: Iterable[bytes]) -> Iterator[LogChunk]:
     rest = b""
-    while piece := response.read1(2**21):
+    for piece in pieces:
         *lines, rest = (rest + piece).split(b"\n")
         yield from (msgspec.json.decode(line, type=LogChunk) for line in lines if line)

@@ -1,16 +1,14 @@
 """Fixing a job's inputs at submission. This runs as the user, so it reads only what the user can."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from string import Template
 
 from msgspec.structs import replace
 
 from controlplane.model.errors import BadInput
-from controlplane.model.jobs import DISCARD, Input, Job, Step
+from controlplane.model.jobs import Input, Job, Step
 from controlplane.model.site import Site
 from controlplane.system.files import complaint, fingerprint, pack_command, trouble
 
@@ -33,16 +31,6 @@ def fix_inputs(job: Job, site: Site, upload: Callable[[Iterable[bytes]], str]) -
         return replace(step, inputs=tuple(map(fix, step.inputs)), parts=parts)
 
     return replace(job, steps=tuple(step if step.in_place else fix_step(step) for step in job.steps))
-
-
-def anchors(job: Job) -> tuple[str, ...]:
-    """For each destination, the nearest folder that exists now."""
-    templates = {
-        text for step in job.steps for text in (step.to, step.stdout, step.stderr) if text != DISCARD
-    }
-    templates |= {output.to for step in job.steps for output in step.outputs or ()}
-    paths = {Path(Template(text).safe_substitute()) for text in templates if text} | {Path(job.folder)}
-    return tuple(sorted({str(next(filter(os.path.isdir, (path, *path.parents)))) for path in paths}))
 
 
 def _fix(item: Input, path: Path, site: Site, upload: Callable[[Iterable[bytes]], str]) -> Input:

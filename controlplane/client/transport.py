@@ -1,11 +1,14 @@
-"""HTTP over the head's unix socket. The standard library's client, because it imports quickly."""
+"""HTTP over the head's unix socket, and only as much of it as the head speaks.
 
-import http.client
+Importing http.client takes longer than starting Python, since it brings TLS and a parser of mail.
+"""
+
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
+from io import BufferedIOBase
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from controlplane.model.errors import BadInput, Forbidden, MusterError, Unreachable
 from controlplane.model.site import HEAD_SOCKET
@@ -30,32 +33,61 @@ def default_socket() -> Path:
     return SOCKET if on_a_head and not os.environ.get("MUSTER_DIR") else local_folder() / LOCAL_SOCKET
 
 
-@contextmanager
 def request(
-    socket: Path,
-    method: str,
-    path: str,
-    query: Mapping[str, object],
-    body: bytes | Iterable[bytes] | None = None,
-) -> Iterator[http.client.HTTPResponse]:
+    socket: Path, method: str, path: str, query: Mapping[str, object], body: bytes | Iterable[bytes] = b""
+) -> Iterator[bytes]:
+    """The answer's body, in pieces as it comes. One that is cut short raises Unreachable."""
     given = {name: value for name, value in query.items() if value is not None}
-    with closing(http.client.HTTPConnection("muster")) as connection:
-        try:
-            connection.sock = sockets.connect(socket)
-        except OSError as error:
-            remedy = "systemctl status muster-head" if socket == SOCKET else "muster local start"
-            raise Unreachable(
-                f"the head is not reachable at {socket} ({error.strerror}); try `{remedy}`"
-            ) from None
+    opening = f"{method} {quote(path)}?{urlencode(given, doseq=True)} HTTP/1.1\r\nHost: muster\r\n".encode()
+    try:
+        connection = sockets.connect(socket)
+    except OSError as error:
+        remedy = "systemctl status muster-head" if socket == SOCKET else "muster local start"
+        raise Unreachable(
+            f"the head is not reachable at {socket} ({error.strerror}); try `{remedy}`"
+        ) from None
+    with connection, connection.makefile("rb") as answer:
         try:
             # A head that refuses a long upload says why, and stops reading.
             with suppress(BrokenPipeError):
-                connection.request(method, f"{path}?{urlencode(given, doseq=True)}", body)
-            response = connection.getresponse()
-            if response.status >= 400:
-                raise _ERRORS.get(response.status, MusterError)(response.read().decode())
-            yield response
-        except (ConnectionError, http.client.HTTPException):
+                for piece in _framed(opening, body):
+                    connection.sendall(piece)
+            if (status := int(_line(answer).split()[1])) >= 400:
+                raise _ERRORS.get(status, MusterError)(b"".join(_body(answer)).decode())
+            yield from _body(answer)
+        except ConnectionError:
             raise Unreachable(
                 "the head went away before it had answered; `muster queue --all` shows what it stored"
             ) from None
+
+
+def _framed(opening: bytes, body: bytes | Iterable[bytes]) -> Iterator[bytes]:
+    if isinstance(body, bytes):
+        yield b"%bContent-Length: %d\r\n\r\n%b" % (opening, len(body), body)
+        return
+    yield opening + b"Transfer-Encoding: chunked\r\n\r\n"
+    yield from (b"%x\r\n%b\r\n" % (len(piece), piece) for piece in body if piece)
+    yield b"0\r\n\r\n"
+
+
+def _body(answer: BufferedIOBase) -> Iterator[bytes]:
+    """Reads the headers first. The head gives a length, or else sends chunks."""
+    headers = dict(line.lower().split(b":", 1) for line in iter(lambda: _line(answer), b""))
+    if length := headers.get(b"content-length"):
+        yield _exactly(answer, int(length))
+        return
+    while size := int(_line(answer), 16):
+        yield _exactly(answer, size)
+        _line(answer)
+
+
+def _line(answer: BufferedIOBase) -> bytes:
+    if not (line := answer.readline()).endswith(b"\r\n"):
+        raise ConnectionResetError
+    return line[:-2]
+
+
+def _exactly(answer: BufferedIOBase, size: int) -> bytes:
+    if len(data := answer.read(size)) < size:
+        raise ConnectionResetError
+    return data

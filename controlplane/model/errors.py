@@ -1,7 +1,6 @@
 """Failures that are shown to a person as a sentence, with no traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class MusterError(Exception):
@@ -27,6 +26,8 @@ class Unreachable(MusterError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt name: the nearest known one, or else the list."""
+    from difflib import get_close_matches  # every command imports this module
+
     names = sorted(known)
     if close := get_close_matches(word.lower(), names, n=1):
         return f"did you mean {close[0]}?"

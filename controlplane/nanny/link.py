@@ -86,7 +86,7 @@ class Link:
         """With more patience after each timeout, or a head that all nodes dial at once might answer none."""
         slow, self._slow_dials = self._slow_dials, 0
         try:
-            async with asyncio.timeout(min(LONGEST_DIAL, 2**slow * max(5, 2 * self._heartbeat))):
+            async with asyncio.timeout(min(LONGEST_DIAL, 2**slow * max(5, 4 * self._heartbeat))):
                 try:
                     return await self._transfers.dial()
                 except aiohttp.WSServerHandshakeError:

@@ -61,7 +61,10 @@ def test_a_bad_option_is_refused_in_a_sentence(client, options, complaint):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
-        ("controlplane.cli.jobs", {"aiohttp", "asyncio", "controlplane.jobspec", "importlib.metadata"}),
+        (
+            "controlplane.cli.jobs",
+            {"aiohttp", "asyncio", "controlplane.jobspec", "importlib.metadata", "ssl"},
+        ),
         ("controlplane.cli.nodes", {"aiohttp", "asyncio", "ClusterShell", "importlib.metadata"}),
         ("controlplane.cli.submit", {"aiohttp", "asyncio", "yaml", "importlib.metadata"}),
         ("controlplane.nanny.daemon", {"prometheus_client", "sqlite3", "jinja2"}),
