@@ -13,7 +13,9 @@ from controlplane.model.errors import MusterError
 # What each service was last started on. Unlike a handler's, a restart is not lost when a run is cut short.
 STARTED_ON = "/etc/muster/started"
 KEPT = "/var/lib/muster/services"
-_PROPERTIES = "LoadState,ActiveState,UnitFileState,ConditionResult,ConditionTimestampMonotonic"
+_PROPERTIES = (
+    "LoadState,ActiveState,UnitFileState,NeedDaemonReload,ConditionResult,ConditionTimestampMonotonic"
+)
 
 
 class Service(Struct, frozen=True):
@@ -40,7 +42,8 @@ def run_service(service: Service, changes: Changes) -> None:
     if unit["UnitFileState"] not in ("enabled", "static"):
         changes.run("systemctl", "enable", "--no-reload", name)
     # Rereading every unit is slow, and a booting machine can spare it: a new unit is found by its name.
-    if outdated and (not changes.booting or (unit["LoadState"] == "loaded" and _has_units(stale))):
+    is_new = changes.booting and unit["LoadState"] != "loaded"
+    if (_has_units(stale) and not is_new) or unit["NeedDaemonReload"] == "yes":
         changes.run("systemctl", "daemon-reload")
     running = unit["ActiveState"] == "active" or (changes.booting and unit["ActiveState"] == "activating")
     if outdated or not (running or declined):
