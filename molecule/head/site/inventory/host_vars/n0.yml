@@ -1,6 +1,7 @@
 muster_boot: disk
 muster_disk: {only: true}
 muster_image: head-next
+muster_trial_time: 5m
 
 muster_head_items:
   - {package: tree, why: Users look at their results with it}
