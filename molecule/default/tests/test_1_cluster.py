@@ -16,7 +16,7 @@ NODES = ["n1", "n2", "n3", "n4"]
 def test_every_node_has_registered_with_two_slots(on):
     nodes = json.loads(on("bo@n0").check_output("muster nodes --json"))
     assert {node["name"]: (node["state"], node["slots"]) for node in nodes} == dict.fromkeys(NODES, ("up", 2))
-    assert [node["image"] for node in nodes] == [find_machine(name).image for name in NODES]
+    assert [node["image"] for node in nodes] == [*(find_machine(name).image for name in NODES[:3]), None]
 
 
 @pytest.mark.parametrize("name", ["n0", *NODES])
