@@ -60,7 +60,8 @@ def make_plan(
     head_settings = _head_settings(values[head] | cluster) | {"host": addresses[head]}
     head_settings["members"] = sorted(groups.get("compute", ()))
     mounts = descriptions.mounts(values, head, addresses[head])
-    if shared := descriptions.shared_paths(mounts, head, addresses[head], groups.get("compute", ())):
+    shared = descriptions.shared_paths(mounts, head, addresses[head], groups.get("compute", ()))
+    if shared and not groups.get("ssh"):  # nothing is mounted for those machines
         head_settings["shared"] = list(dict.fromkeys([*head_settings.get("shared", ()), *shared]))
     slurm_nodes = [slurm_node(name, addresses[name], values[name]) for name in groups.get("slurm", ())]
     ssh_hosts = [ssh_host(name, addresses[name], values[name]) for name in groups.get("ssh", ())]

@@ -113,6 +113,14 @@ def test_a_group_turns_its_dispatcher_on_and_the_default_is_one_that_has_nodes(g
     assert head.slurm_spool == ("/home/muster-slurm" if "slurm" in groups else None)
 
 
+def test_no_mount_is_taken_for_shared_beside_machines_that_get_none():
+    mounts = {"muster_mounts": [{"path": "/home", "source": "n0:/home"}]}
+    hosts = {f"n{n}": {"ansible_host": f"192.0.2.{n + 1}", **mounts} for n in range(3)}
+    assert (
+        "shared" not in make_plan(hosts, {"head": ["n0"], "compute": ["n1"], "ssh": ["n2"]})["head_settings"]
+    )
+
+
 def test_each_machine_is_described_and_no_secret_is():
     bmc = {"protocol": "ipmi", "address": "b", "user": "u", "password": "sesame"}
     disk = {"muster_boot": "disk", "muster_disk": {"only": "yes"}, "muster_bmc": bmc}
