@@ -15,6 +15,7 @@ from controlplane.manual.site import HAS_BMC, VAULTED, Site
 from controlplane.provision.inventory import is_checked, members_of
 from controlplane.provision.inventory_readers import plain
 from controlplane.provision.inventory_values import work_out
+from controlplane.provision.inventory_variables import VARIABLES
 
 ANSIBLES_OWN = ("hostvars", "groups", "vars")
 
@@ -28,7 +29,14 @@ def read_host(templar: Templar) -> dict[str, object]:
 
 
 def site_of_play(templar: Templar, task_vars: Mapping[str, Any]) -> Site:
-    groups, variables = plain(task_vars["groups"]), task_vars["hostvars"].raw_get
+    def variables(host: str) -> dict[str, Any]:
+        given = task_vars["hostvars"].raw_get(host)
+        if "muster_plan" not in task_vars:
+            return dict(given)
+        # The inventory has passed its check, so Muster's other names are what its tasks have registered.
+        return {name: given[name] for name in given if name in VARIABLES or not name.startswith("muster_")}
+
+    groups = plain(task_vars["groups"])
     hosts = {
         name: read_host(templar.copy_with_new_env(available_variables=variables(name)))
         for name in members_of(groups)

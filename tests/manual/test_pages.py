@@ -1,6 +1,7 @@
 """The manual: what it says, what it leaves out, and that its commands are tested."""
 
 import itertools
+import json
 import re
 import shlex
 import subprocess
@@ -19,6 +20,7 @@ from controlplane.manual.pages import render
 from controlplane.manual.site import Overview, Site
 from controlplane.manual.survey import smoke_of
 from controlplane.model.imaging import Verdict
+from controlplane.provision.site import init_site
 from tests.manual.clusters import NEW, OLD, inventory, state_of
 from tests.manual.printed import Page
 
@@ -111,6 +113,19 @@ def test_no_secret_appears_and_a_bmcs_password_needs_no_vault(docs, tmp_path):
     assert not re.search(r"RET\d", everything)
     assert "https://(hidden)@mirror.invalid" in everything
     assert "/etc/key" in everything
+
+
+def test_the_role_is_not_misled_by_what_earlier_plays_have_registered(tmp_path):
+    init_site(tmp_path)
+    (tmp_path / "inventory/lab.yml").write_text(PLAIN.replace("head.invalid", "192.0.2.1"))
+    here = {"ansible_connection": "local", "ansible_become": False}
+    playbooks = [f"muster/playbooks/{name}.yml" for name in ("check", "manual")]
+    command = [Path(sys.executable).with_name("ansible-playbook"), "--check", "-e", json.dumps(here)]
+    done = subprocess.run(
+        [*command, *playbooks], cwd=tmp_path, capture_output=True, text=True, stdin=subprocess.DEVNULL
+    )
+    assert done.returncode == 0, done.stdout
+    assert not (tmp_path / "manual").exists()
 
 
 def test_a_failed_smoke_jobs_output_stays_with_the_admins():
