@@ -23,3 +23,6 @@
   ansible.builtin.import_playbook: playbooks/rollout.yml
   vars:
     muster_reimage_optional: true
+
+- name: Write the manual
+  ansible.builtin.import_playbook: playbooks/manual.yml
