@@ -12,9 +12,9 @@ from controlplane.lab.layout import find_machine
 def test_an_image_whose_gmx_is_broken_stops_at_the_canaries(site, old):
     before = site.boots()
     with site.stream() as used:
-        output = site.muster("rollout", "broken", "--yes", status=1)
+        output = site.muster("rollout", "bad-gmx", "--yes", status=1)
     assert "Illegal instruction" in output
-    assert re.search(r"The image broken \w+ is rejected", output)
+    assert re.search(r"The image bad-gmx \w+ is rejected", output)
     assert sum(boot != before[name] for name, boot in site.boots().items()) == 2
     assert sum(site.disk(name)["stored"] == [old] for name in before) == 2
     assert (set(site.images().values()), site.drains()) == ({old}, {})
@@ -24,35 +24,35 @@ def test_an_image_whose_gmx_is_broken_stops_at_the_canaries(site, old):
 @pytest.mark.long
 def test_the_rejected_image_reaches_no_node_by_any_command(site):
     before = site.boots()
-    for command in (["rollout", "broken"], ["reimage", "n4", "--image=broken"]):
+    for command in (["rollout", "bad-gmx"], ["reimage", "n4", "--image=bad-gmx"]):
         assert "--retry-rejected" in site.muster(*command, "--yes", status=1)
     assert site.boots() == before
 
 
 @pytest.mark.long
 def test_nothing_reboots_under_check_or_without_a_confirmation(site, as_printed):
-    site.name_image("next")
+    site.name_image("revised")
     before = site.boots()
     as_printed("build", cwd=site.folder)
     plan = as_printed("rollout-plan", cwd=site.folder)
     assert re.search(
-        r"n\[1-4\]: compute \w+ -> next \w+ \(not yet approved\).*Canaries: .*Wave 1: ", plan, re.S
+        r"n\[1-4\]: compute \w+ -> revised \w+ \(not yet approved\).*Canaries: .*Wave 1: ", plan, re.S
     )
-    assert "No node was changed" in site.muster("rollout", "next", status=1)
+    assert "No node was changed" in site.muster("rollout", "revised", status=1)
     assert "No node was changed" in site.here("ansible-playbook", "site.yml", cwd=site.folder)
     assert "only 2 nodes may try it" in site.muster("reimage", "n[1-3]", status=1)
     assert (site.boots(), site.drains()) == (before, {})
 
 
 def test_a_good_image_reaches_every_node_with_no_job_lost_though_the_rollout_is_killed(site, old, as_printed):
-    site.name_image("next")
-    new = site.build("next")
+    site.name_image("revised")
+    new = site.build("revised")
     site.head("muster drain n3 --reason 'new fans'")
     power.power_off(n4 := find_machine("n4"))
     with site.stream() as used:
-        with site.started("rollout", "next", "--yes") as first:
+        with site.started("rollout", "revised", "--yes") as first:
             next(line for line in first.stdout if "fetching" in line)
-            assert "has been under way" in site.muster("rollout", "next", "--yes", status=1)
+            assert "has been under way" in site.muster("rollout", "revised", "--yes", status=1)
             next(line for line in first.stdout if re.search("n3 +rebooting", line))
         assert "reimage" in site.drains()["n3"]
 
@@ -68,7 +68,7 @@ def test_a_good_image_reaches_every_node_with_no_job_lost_though_the_rollout_is_
     }
     assert {("n1", old), ("n1", new)} <= used
     assert not used & {("n3", old), ("n3", new), ("n4", old)}
-    assert site.on("n4").file("/etc/edition").content_string == "next\n"
+    assert site.on("n4").file("/etc/edition").content_string == "revised\n"
     site.head("muster resume n3")
 
 
@@ -88,7 +88,7 @@ def test_a_rollback_needs_no_download_and_the_next_site_yml_leaves_it(site, old,
 
 @pytest.mark.long
 def test_a_re_image_waits_for_one_task_and_moves_another_by_its_checkpoint(site, as_printed):
-    bo, new = site.on("bo@n0"), site.build("next")
+    bo, new = site.on("bo@n0"), site.build("revised")
     count = "n=$(cat n || echo 0); while [ $n -lt 25 ]; do n=$((n+1)); echo $n >m; mv m n; sleep 1; done"
     site.head("muster drain n[2-4] --reason 'so that both start on n1'")
     moving = bo.check_output("muster submit --checkpoint n -- sh -c %s", count)

@@ -14,6 +14,11 @@
   ansible.builtin.meta: end_play
   when: muster_reimage_turn.over
 
+# Unlike a task that is skipped, this costs no process for each node.
+- name: Let the other nodes sit this turn out
+  ansible.builtin.meta: end_role
+  when: inventory_hostname not in muster_reimage_turn.fetch and inventory_hostname not in muster_reimage_turn.wave
+
 - name: Fetch the image, while jobs still run
   muster_trial:
     step: fetch

@@ -1,6 +1,6 @@
 name: smoke-gromacs
-command: sh simulate.sh gmx -quiet mdrun -nt 1
-inputs: [simulate.sh, water.mdp, water.top]
+command: sh prepare.sh && sh simulate.sh gmx -quiet mdrun -nt 1
+inputs: [prepare.sh, quietly.sh, simulate.sh, water.mdp, water.top]
 outputs: []
 env:
   SMOKE_NEEDS: gromacs

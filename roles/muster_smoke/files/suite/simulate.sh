@@ -1,15 +1,9 @@
-# Simulates a small box of water with the command in "$@", checks its energy, and prints its speed.
+# Simulates md.tpr with the command in "$@", checks its energy, and prints its speed.
 set -eu
+. ./quietly.sh
 REFERENCE=-21796.3 # kJ/mol of potential energy at the last step
 TOLERANCE=0.002    # as a fraction of that
 
-export GMX_MAXBACKUP=-1
-quietly() {
-    "$@" >output 2>&1 || { echo "$* ended with status $?:"; tail -n 20 output; exit 1; }
-}
-
-quietly gmx -quiet genconf -f /usr/share/gromacs/top/spc216.gro -nbox 2 1 1 -o water.gro
-quietly gmx -quiet grompp -f water.mdp -c water.gro -p water.top -o md.tpr
 quietly "$@" -deffnm md -notunepme -resethway -pin off
 echo Potential | quietly gmx -quiet energy -f md.edr -o energy.xvg
 
