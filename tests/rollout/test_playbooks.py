@@ -1,5 +1,6 @@
 """Running a playbook from a command, as an admin at a terminal does."""
 
+import io
 import os
 import stat
 import sys
@@ -7,6 +8,8 @@ import sys
 import pexpect
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
+
+from controlplane.provision.progress import Progress
 
 PLAYBOOK = """
 - hosts: all
@@ -33,6 +36,17 @@ def go(playbooks):
 
 type("One", (Muster,), {{"get_command": lambda *_: go}})()()
 """
+
+
+def test_each_phase_is_shown_once_with_its_nodes_folded():
+    phases = [
+        {"node": f"n{number}", "at": number, "name": "fetching", "detail": "compute"}
+        for number in (1, 2, 3, 7)
+    ]
+    progress = Progress((said := []).append, io.StringIO())
+    for event in ("runner_retry", "runner_on_ok"):
+        progress.on_event({"event": event, "event_data": {"res": {"phases": phases}}})
+    assert [line.split(maxsplit=1)[1] for line in said] == ["n[1-3,7]  fetching: compute"]
 
 
 @pytest.mark.parametrize(("answer", "confirmed"), [("Yes", True), ("", False)])

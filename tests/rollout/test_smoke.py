@@ -1,20 +1,24 @@
 """Smoke jobs on the drained nodes of a real local cluster."""
 
 import os
+import pwd
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from controlplane.boot.ledger import Ledger
+from controlplane.model.errors import MusterError
 from controlplane.model.images import Image
 from controlplane.model.imaging import Verdict
+from controlplane.model.jobs import Job, Step
 from controlplane.model.machines import Cluster, Machine
 from controlplane.model.nodes import REIMAGE
 from controlplane.provision.bundle import BUNDLE
 from controlplane.provision.smoke import SmokeJobs
 from controlplane.provision.smoke_files import pack_jobs
 from controlplane.rollout.proof import Baseline, Proof
+from controlplane.system.accounts import acting_as
 from tests.local_cluster import until
 
 NODES, OLD, NEW = ["n1", "n2"], "a" * 64, "b" * 64
@@ -66,6 +70,14 @@ def test_only_a_job_that_an_admin_waves_through_runs_past_a_re_images_drain(drai
     drained.client.wave_through(smoke, [REIMAGE])
     drained.wait(smoke)
     assert "drained" in drained.client.why(users)
+
+
+@pytest.mark.root
+def test_a_user_cannot_wave_even_their_own_job_through(drained):
+    with acting_as(pwd.getpwnam("nobody")):
+        job = drained.client.submit(Job("mine", "/", (Step(command=("true",), outputs=()),))).id
+        with pytest.raises(MusterError, match="for admins"):
+            drained.client.wave_through(job, [REIMAGE])
 
 
 @pytest.mark.parametrize("hold", ["drain", "blacklist"])
