@@ -17,7 +17,7 @@ def test_an_image_that_cannot_boot_leaves_the_node_working_on_its_old_one(site):
 @pytest.mark.long
 def test_a_corrupt_download_leaves_the_node_working_on_its_old_image(site):
     image, before = site.image("next"), site.disk("v1")
-    site.run("muster reimage v1 --image next --check")
+    site.run("""ansible n0 -m muster_images -a '{"wanted": ["next"]}'""")
     with (find_machine("n0").disk / f"var/lib/muster/images/{image}/root.squashfs").open("r+b", 0) as served:
         start = served.read(4)
         served.seek(0)
