@@ -17,6 +17,7 @@ class Admitted(Struct, frozen=True):
     """The nodes that an image was let onto before it was approved. Stored under the image's id."""
 
     nodes: frozenset[str] = frozenset()
+    pardoned: bool = False  # it was rejected once, so having run it is no reason to get it again
 
 
 def canaries(image: str, admitted: Admitted | None, nodes: Mapping[str, Imaging]) -> set[str]:
@@ -46,13 +47,14 @@ def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
         for name, image in images.items():
             ledger.node(name)
             verdict = verdicts.get(image)
-            if not verdict and nodes[name].previous == image:
+            admitted = ledger.get(Admitted, image) or Admitted()
+            if not verdict and nodes[name].previous == image and not admitted.pardoned:
                 continue  # it has run that image before
-            taken = set() if verdict else canaries(image, ledger.get(Admitted, image), nodes)
+            taken = set() if verdict else canaries(image, admitted, nodes)
             if reason := refusal(name, image, verdict, taken):
                 refused[name] = reason
             elif not verdict and nodes[name].current != image:
-                ledger.put(Admitted((ledger.get(Admitted, image) or Admitted()).nodes | {name}), image)
+                ledger.put(replace(admitted, nodes=admitted.nodes | {name}), image)
     return refused
 
 
@@ -60,7 +62,7 @@ def withdraw(ledger: Ledger, name: str, image: str) -> None:
     """The node never got the image, so another may have its place."""
     with ledger.transaction():
         if admitted := ledger.get(Admitted, image):
-            ledger.put(Admitted(admitted.nodes - {name}), image)
+            ledger.put(replace(admitted, nodes=admitted.nodes - {name}), image)
 
 
 def pardon(ledger: Ledger, image: str) -> None:
@@ -68,7 +70,7 @@ def pardon(ledger: Ledger, image: str) -> None:
     with ledger.transaction():
         if is_rejected(ledger.get(Verdict, image)):
             ledger.remove(Verdict, image)
-            ledger.put(Admitted(), image)
+            ledger.put(Admitted(pardoned=True), image)
 
 
 def approve(ledger: Ledger, passed: Verdict) -> None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
@@ -122,6 +122,15 @@ class Proposal:
                 image, None if image in run.pardons else self.ledger.get(gate.Admitted, image), everyone
             )
             for image in {node.wanted for node in nodes.values()} - verdicts.keys()
+        }
+        # A rejected image that is tried again is no way back, and needs its canaries like a new one.
+        pardoned = {
+            image for image, admitted in self.ledger.every(gate.Admitted).items() if admitted.pardoned
+        }
+        suspect = pardoned.union(run.pardons) - verdicts.keys()
+        nodes = {
+            name: replace(node, previous=None) if node.previous in suspect else node
+            for name, node in nodes.items()
         }
         moves = plan_moves(nodes, verdicts, taken, named=run.command not in runs.EXCLUSIVE, retreat=retreat)
         for name, move in moves.items():

@@ -255,3 +255,20 @@ def test_a_rejected_image_is_tried_again_on_whichever_node_is_named():
     world.run()
     assert world.run("reimage", nodes=["n3"], retry_rejected=True)[1]
     assert world.on(NEW) == ["n3"]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_image_that_was_rolled_back_needs_its_canaries_again(killed):
+    world = World(6)
+    world.run()
+    world.run("rollback")
+    for box in world.boxes.values():
+        box.fails_on, box.boots = {NEW}, []
+    with pytest.raises(BadInput, match="only 2 nodes may try it"):
+        world.run("reimage", nodes=["n1", "n2", "n3"], retry_rejected=True)
+    if killed:  # with the pardon given, and no verdict yet
+        with pytest.raises(Killed):
+            world.run("reimage", nodes=["n4"], retry_rejected=True, steps=2)
+    assert not world.run(retry_rejected=not killed)[1]
+    assert (len(world.ever_on(NEW)), world.on(NEW)) == (2, [])
+    assert not world.ledger.get(Verdict, NEW).approved
