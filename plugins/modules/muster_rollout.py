@@ -54,6 +54,25 @@ def lock(module: AnsibleModule, ledger: Any) -> dict[str, Any]:
         time.sleep(1)
 
 
+def plan(module: AnsibleModule, director: Any, reports: dict[str, Any]) -> dict[str, Any]:
+    """A run that is refused, or has nothing to do, gives up its lock."""
+    import msgspec
+
+    from controlplane.rollout import runs
+    from controlplane.rollout.proposal import Request
+
+    given, ledger, proposed = module.params, director.ledger, None
+    try:
+        with ledger.transaction(keep=not module.check_mode):
+            if module.check_mode:
+                runs.start(ledger, given["run"], given["command"], given["by"], (), ledger.every(runs.Run))
+            proposed = director.plan(msgspec.convert(given["request"], Request), reports)
+    finally:
+        if not (proposed and proposed.has_work):
+            ledger.remove(runs.Run, given["run"])
+    return msgspec.structs.asdict(proposed)
+
+
 def act(module: AnsibleModule) -> dict[str, Any]:
     import msgspec
 
@@ -65,7 +84,6 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.rollout.director import Director
     from controlplane.rollout.node import Report
     from controlplane.rollout.phases import PhaseLog
-    from controlplane.rollout.proposal import Request
 
     if module.check_mode and not LEDGER.exists():
         return {}
@@ -83,13 +101,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     reports = {report.node: report for report in msgspec.convert(given["reports"], list[Report])}
     result: dict[str, Any] = {}
     if step == "plan":
-        with ledger.transaction(keep=not module.check_mode):
-            if module.check_mode:
-                runs.start(ledger, given["run"], given["command"], given["by"], (), ledger.every(runs.Run))
-            proposed = director.plan(msgspec.convert(given["request"], Request), reports)
-            if not proposed.has_work:
-                ledger.remove(runs.Run, given["run"])
-        return msgspec.structs.asdict(proposed)
+        return plan(module, director, reports)
     if step == "next":
         result = msgspec.to_builtins(director.next(reports, given["failures"], LONGEST_WAIT))
     elif step == "depart":
