@@ -76,6 +76,15 @@
       ansible.builtin.include_tasks: wave.yml
       when: muster_install_waiting | length > 0
 
+    # site.yml writes it at its end. A failure here must not hide the installs' result.
+    - name: Write the manual  # noqa: run-once[task] ignore-errors
+      ansible.builtin.import_role:
+        name: muster_manual
+      delegate_to: "{{ muster_plan.head }}"
+      run_once: true
+      ignore_errors: true
+      when: muster_install_is_named
+
     - name: Say what has gone wrong
       ansible.builtin.fail:
         msg: "{{ inventory_hostname }}: {{ muster_install_failures[inventory_hostname] }}"
