@@ -35,6 +35,15 @@
       run_once: true
       ignore_errors: true
 
+    # Ansible goes on to the next play if any node had dropped out before this one.
+    - name: Keep the head from following a run that failed  # noqa: run-once[task]
+      ansible.builtin.set_fact:
+        muster_rollout_halted: true
+      delegate_to: "{{ muster_plan.head }}"
+      delegate_facts: true
+      run_once: true
+      when: not muster_reimage_report.well
+
     - name: Stop unless all went well  # noqa: run-once[task]
       ansible.builtin.fail:
         msg: "{{ muster_reimage_report.text }}"
