@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _decode = msgspec.msgpack.Decoder(Reply).decode
 # A busy node is answered hundreds of times a second. It forgoes a renewal by less than this part of a lease.
 LEASE_STEP = 0.01
-LONGEST_DIAL = 60.0
+LONGEST_WAIT = 60.0
 
 
 class Link:
@@ -41,7 +41,7 @@ class Link:
         self._sent_at = self._acked = 0.0
         self._has_news, self._answered = asyncio.Event(), asyncio.Event()
         self._trouble = ""
-        self._slow_dials = 0
+        self._timeouts = 0  # in a row, with no answer between them
         self.leaving = False
         self.skew = 0.0
 
@@ -75,36 +75,33 @@ class Link:
                 await self._converse()
             except (aiohttp.ClientError, OSError, msgspec.DecodeError, MusterError) as error:
                 self._complain(str(error) or "it does not answer")
+                self._timeouts = min(self._timeouts + 1, 4) if isinstance(error, TimeoutError) else 0
             if self._acked > acked:
                 self._transfers.interrupt()
-                pause = 0.05
+                pause, self._timeouts = 0.05, 0
             # Spread out, so that a whole cluster does not dial a restarted head at once.
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, self._heartbeat / 2)
 
     async def _dial(self) -> aiohttp.ClientWebSocketResponse:
-        """With more patience after each timeout, or a head that all nodes dial at once might answer none."""
-        slow, self._slow_dials = self._slow_dials, 0
         try:
-            async with asyncio.timeout(min(LONGEST_DIAL, 2**slow * max(5, 4 * self._heartbeat))):
-                try:
-                    return await self._transfers.dial()
-                except aiohttp.WSServerHandshakeError:
-                    await self._join_epoch()
-                    return await self._transfers.dial()
-        except TimeoutError:
-            self._slow_dials = min(slow + 1, 4)
-            raise
+            return await self._transfers.dial()
+        except aiohttp.WSServerHandshakeError:
+            await self._join_epoch()
+            return await self._transfers.dial()
 
     async def _converse(self) -> None:
-        socket = await self._dial()
+        # For the dial, and again for the answer to Hello. To give up wastes the head's work on a handshake,
+        # so this grows with each timeout, or a head that all nodes dial at once might answer none.
+        patience = min(LONGEST_WAIT, 2**self._timeouts * max(5, 4 * self._heartbeat))
+        async with asyncio.timeout(patience):
+            socket = await self._dial()
         self._news = list(self._greeting())
         speaking = asyncio.create_task(self._speak(socket))
         try:
-            while (
-                frame := await socket.receive(max(2, 3 * self._heartbeat))
-            ).type is aiohttp.WSMsgType.BINARY:
+            while (frame := await socket.receive(patience)).type is aiohttp.WSMsgType.BINARY:
                 self._hear(_decode(frame.data))
+                patience = max(2, 3 * self._heartbeat)
             self._complain(frame.extra or "it closed the connection")
         finally:
             speaking.cancel()

@@ -67,6 +67,9 @@ class Roster:
         for node in self.nodes.values():
             if node.state not in (Liveness.LOST, Liveness.LEFT):
                 node.state, node.trouble = Liveness.SUSPECT, "not heard since the head started"
+        # Not heard since the head started or slept. Such nodes all dial at once, and get through in turn.
+        self._awaited = set(self.nodes)
+        self._crowded_until = -math.inf
 
     # What nodes say, and their silence
 
@@ -86,6 +89,9 @@ class Roster:
         node, pulse = self.nodes[name], self.pulses[name]
         pulse.heard, pulse.load, node.seen_at = now.steady, load, now.wall
         pulse.frozen_by = now.steady + max(self._settings.lease, lease_left) + self._margin
+        if name in self._awaited:
+            self._awaited.remove(name)
+            self._crowded_until = now.steady + self._suspect_after
         self._save_later(name, now)
         return self._become(node, Liveness.LEAVING if leaving else Liveness.UP, "", now)
 
@@ -111,7 +117,9 @@ class Roster:
             for pulse in self.pulses.values():
                 pulse.heard = now.steady
                 pulse.frozen_by = max(pulse.frozen_by, now.steady + self._settings.lease + self._margin)
+            self._awaited = set(self.nodes)
         self._ticked = now.steady
+        queueing = self._awaited if now.steady < self._crowded_until else ()
 
         effects: list[RosterEffect] = []
         for node in self.nodes.values():
@@ -121,7 +129,9 @@ class Roster:
                 and now.steady > pulse.heard + self._suspect_after
             ):
                 effects += self._become(node, Liveness.SUSPECT, "has gone silent", now)
-            elif node.state is Liveness.SUSPECT and now.steady > pulse.frozen_by:
+            elif (
+                node.state is Liveness.SUSPECT and now.steady > pulse.frozen_by and node.name not in queueing
+            ):
                 effects += self._become(node, Liveness.LOST, node.trouble, now)
         if now.steady >= min(self._save_quiet, self._save_latest):
             effects += self.unsaved()
@@ -196,6 +206,7 @@ class Roster:
         self.must_be_gone(name)
         del self.nodes[name], self.pulses[name]
         self._unsaved.discard(name)
+        self._awaited.discard(name)
         self._barred = {barred for barred in self._barred if barred[0] != name}
         self.matches.refresh(name)
         return [DropNode(name), NodeChanged(name, "is forgotten")]

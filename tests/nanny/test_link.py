@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 
 import msgspec
@@ -16,14 +16,24 @@ from controlplane.model.identity import HEAD_NAME
 from controlplane.model.messages import Leave, Reply, Report, Run
 from controlplane.model.orders import Control, Order
 from controlplane.model.records import User
+from controlplane.nanny.boards import Board
+from controlplane.nanny.link import Link
+from controlplane.nanny.transfers import Transfers
 from controlplane.system import ca
 from controlplane.system.daemon import tls
 
 
+async def listen(folder, link):
+    for name in (HEAD_NAME, "n1"):
+        ca.ensure_identity(folder / "ca", folder / name, name)
+    (app := web.Application()).router.add_get("/link", link)
+    await (runner := web.AppRunner(app)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls(folder / HEAD_NAME, server=True)).start()
+    return runner
+
+
 @asynccontextmanager
 async def nanny_on_the_line(cluster):
-    for name in (HEAD_NAME, "n1"):
-        ca.ensure_identity(cluster.cwd / "ca", cluster.cwd / name, name)
     dialled, done = asyncio.Future(), asyncio.Event()
 
     async def link(request):
@@ -32,9 +42,7 @@ async def nanny_on_the_line(cluster):
         await done.wait()
         return socket
 
-    (app := web.Application()).router.add_get("/link", link)
-    await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls(cluster.cwd / HEAD_NAME, server=True)).start()
+    runner = await listen(cluster.cwd, link)
     settings = {"head_host": "127.0.0.1", "head_port": runner.addresses[0][1]}
     settings |= {"state": str(cluster.cwd / "state"), "identity": str(cluster.cwd / "n1")}
     (cluster.cwd / "nanny.json").write_text(json.dumps(settings))
@@ -105,3 +113,31 @@ def test_no_heartbeat_is_sent_while_other_traffic_shows_life(new_cluster):
     heard = asyncio.run(reports())
     assert len(heard) > 10
     assert [b for a, b in pairwise(heard) if not b.news and b.sent_at - a.sent_at < 0.99] == []
+
+
+def test_a_head_that_is_slow_to_answer_every_hello_is_reached_in_the_end(tmp_path):
+    """It takes longer than the silence after which an established link is given up."""
+    delays = iter([0])
+
+    async def busy_head(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        await asyncio.sleep(next(delays, 2.3))
+        with suppress(ConnectionError, TypeError):  # the nanny has hung up
+            await exchange(socket, 0.1, 0)
+        return socket
+
+    async def connect_twice():
+        runner = await listen(tmp_path, busy_head)
+        transfers = Transfers("127.0.0.1", runner.addresses[0][1], tls(tmp_path / "n1", server=False))
+        link = Link(transfers, Board(tmp_path / "lease", float, os.O_RDWR | os.O_CREAT), list, *[None] * 3)
+        running = asyncio.create_task(link.run())
+        try:
+            for _ in range(2):
+                await asyncio.wait_for(link.flushed(), 50)
+            return link.lease_left()
+        finally:
+            running.cancel()
+            await transfers.close()
+            await runner.cleanup()
+
+    assert asyncio.run(connect_twice()) > 0

@@ -102,6 +102,24 @@ def test_after_a_restart_nodes_get_no_work_and_the_longest_lease_as_grace(bench,
     assert state(bench) == "lost"
 
 
+@pytest.mark.parametrize("absence", ["restart", "sleep"])
+def test_no_node_is_lost_while_others_still_get_through_to_a_head_that_was_away(absence):
+    bench = Bench(nodes=20)
+    bench.time += 3600
+    if absence == "restart":
+        bench.restart()
+    bench.roster.on_tick(bench.now)
+    queueing = [f"n{number}" for number in range(1, 21)]
+    while queueing[1:]:
+        bench.announce(queueing.pop())
+        bench.wait(10, silent=queueing)
+        assert "lost" not in {node.state for node in bench.roster.nodes.values()}
+    # A node that keeps dialling is no crowd.
+    bench.announce("n2")
+    bench.wait(5, silent=queueing)
+    assert state(bench) == "lost"
+
+
 def test_long_leases_are_over_once_every_node_has_a_short_one(bench):
     bench.restart(900)
     bench.wait(5, silent=["n1"])
