@@ -40,7 +40,8 @@ class MetricsPort:
                     "labels": {"instance": name},
                 }
                 for name, node in self._head.roster.nodes.items()
-                if node.profile.has_nanny and node.state is not Liveness.LEFT
+                # One that is expected, and has never been heard, has no port yet.
+                if node.profile.has_nanny and node.profile.port and node.state is not Liveness.LEFT
             ]
         )
 

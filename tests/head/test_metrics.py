@@ -32,6 +32,7 @@ def test_the_metrics_are_well_formed_documented_and_say_nothing_of_a_job(new_clu
     job = client.submit("sleep 600 # secret", array="1-5", name="secret", to=to).id
     until(lambda: client.show(job).counts["running"] == 2)
 
+    client.expect(["unheard"])
     (target,) = json.loads(get(head, "/targets"))
     nanny = target["targets"][0]
     until(lambda: "muster_node_attempts 2.0" in get(nanny, "/metrics"))
