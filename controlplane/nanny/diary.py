@@ -59,7 +59,8 @@ class Diary:
             for attempt in map(str.rstrip, lines):
                 if attempt not in present and (name := parse_attempt(attempt)):
                     latest[name.job] = max(latest.get(name.job, 0), name.serial)
-        return latest, int(heading.removeprefix(HEADING))
+        # After a power cut, some file systems have zeros in place of what was appended.
+        return latest, int(heading.removeprefix(HEADING).partition("\0")[0])
 
     def _tidy(self) -> None:
         latest, forgotten = self.departed()

@@ -29,6 +29,14 @@ def test_whatever_has_come_and_gone_is_remembered_or_declared_forgotten(tmp_path
     assert len((tmp_path / "diary").read_text().splitlines()) < 40
 
 
+def test_a_diary_that_a_power_cut_has_padded_with_zeros_goes_on(tmp_path):
+    Diary(tmp_path, set)
+    with (tmp_path / "diary").open("ab") as file:
+        file.write(bytes(40))
+    (book := Diary(tmp_path, set)).note("7.main.0.a")
+    assert book.departed() == ({7: 10}, 0)
+
+
 def test_a_node_never_goes_back_to_an_earlier_epoch(tmp_path):
     Stamp(tmp_path).advance("20.seal")
     with pytest.raises(MusterError, match="has been replaced"):
