@@ -49,7 +49,7 @@ def request(
     with connection, connection.makefile("rb") as answer:
         try:
             # A head that refuses a long upload says why, and stops reading.
-            with suppress(BrokenPipeError):
+            with suppress(ConnectionError):
                 for piece in _framed(opening, body):
                     connection.sendall(piece)
             if (status := int(_line(answer).split()[1])) >= 400:
