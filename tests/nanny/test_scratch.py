@@ -1,5 +1,7 @@
 """Short tasks follow one another in one directory, and none can tell."""
 
+import signal
+
 import pytest
 
 LOOK = "ls -A . ../own 2>&1; stat -c %a . ../stdout; echo $PWD; pwd"
@@ -36,3 +38,13 @@ def test_brief_tasks_share_directories_and_longer_ones_do_not(new_cluster):
 def test_a_task_inherits_nothing_of_its_keepers(cluster, line, printed):
     cluster.wait(job := cluster.client.submit(f"{line}; true", to=cluster.cwd).id)
     assert cluster.client.log(job).split() == printed.split()
+
+
+def test_a_task_ignores_no_signal_because_its_nanny_does(new_cluster):
+    def as_in_the_background():
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, signal.SIG_IGN)
+
+    new_cluster.muster("local", "start", "--nodes=1", preexec_fn=as_in_the_background)
+    ignored = new_cluster.muster("run", "--", "grep", "SigIgn", "/proc/self/status").stdout.split()[1]
+    assert int(ignored, 16) & 0x7FFFFFFF == 0

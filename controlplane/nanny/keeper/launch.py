@@ -15,7 +15,8 @@ from controlplane.system.files import trouble
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Above the descriptors that scripts use for themselves.
 LIFELINE = 100
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores some, and so does a nanny that was started by nohup or in a script's background.
+NEVER_IGNORED = tuple(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
 
 
 class CannotRun(MusterError):
@@ -108,7 +109,7 @@ class Launcher:
                 self.env,
                 file_actions=[(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in descriptors.items()],
                 setsid=True,
-                setsigdef=IGNORED_BY_PYTHON,
+                setsigdef=NEVER_IGNORED,
             )
         except (FileNotFoundError, ValueError):  # the latter for an empty name
             pass
