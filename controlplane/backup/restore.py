@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from controlplane.backup.layout import DATABASE, HEAD, HOST_KEYS_PART, Layout
 from controlplane.backup.shelf import ARCHIVE, Backup, Damaged
+from controlplane.boot.ledger import LEDGER, Ledger
 from controlplane.head.fallback import begin_epoch
+from controlplane.model.backups import STATE
 from controlplane.model.errors import MusterError
 from controlplane.system.claims import holder
 from controlplane.system.files import complaint
@@ -31,6 +33,8 @@ def restore(backup: Backup, layout: Layout) -> Restored:
     try:
         _unpack(backup, staged)
         begin_epoch(staged / HEAD / DATABASE, backup.manifest.taken_at, backup.manifest.longest_lease)
+        if (ledger := staged / LEDGER.relative_to(STATE)).exists():
+            _call_off_boots(Ledger(ledger))
         _run("sync", "--file-system", staged)
         # The head's own folder is the first to go and the last to come, so no head starts on a mixture.
         parts = sorted((path.name for path in staged.iterdir()), key=lambda part: part != HEAD)
@@ -54,6 +58,16 @@ def _unpack(backup: Backup, folder: Path) -> None:
         # Into the empty file, which has the owner, the mode and the other names.
         shutil.copyfile(backup.large(large.digest), path)
         os.utime(path, ns=(large.modified, large.modified))
+
+
+def _call_off_boots(ledger: Ledger) -> None:
+    """What was under way has most likely ended since. Its nodes must not be wiped again, or be reset."""
+    with ledger.transaction():
+        for name, node in ledger.nodes().items():
+            node.armed = None
+            if node.trial:
+                node.trial.abandoned = True
+            ledger.put(node, name)
 
 
 def _run(*command: str | Path) -> None:

@@ -7,6 +7,7 @@ import random
 import sqlite3
 import tempfile
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from controlplane.backup import take
 from controlplane.backup.layout import Layout
 from controlplane.backup.restore import restore
 from controlplane.backup.shelf import all_backups, check_elsewhere, find_backup
+from controlplane.boot.choices import choose, is_overdue
 from controlplane.boot.ledger import Ledger
 from controlplane.dispatch.spool import Spool
 from controlplane.head import fallback, store
@@ -24,7 +26,7 @@ from controlplane.head.store import Store
 from controlplane.model import checkpoints
 from controlplane.model.epochs import Epoch
 from controlplane.model.errors import BadInput, MusterError
-from controlplane.model.imaging import Imaging
+from controlplane.model.imaging import Arming, Imaging, Trial
 from controlplane.model.machines import Machine
 from controlplane.model.records import JobRecord, State, User
 from controlplane.model.settings import HeadSettings
@@ -115,6 +117,22 @@ def test_all_that_cannot_be_regenerated_comes_back_and_nothing_else(head, place,
     assert (new / "host-keys/ssh_host_ed25519_key").read_bytes() == b"host key"
     assert Ledger(new / "boot/ledger.db").node("n1").current == "aa"
     assert [path for path in place.rglob("*") if path.stat().st_mode & 0o077] == []
+
+
+def test_a_restore_neither_wipes_nor_resets_the_nodes_that_were_being_imaged(head, place, tmp_path):
+    ledger, now = Ledger(head.layout.root / "boot/ledger.db"), time.time()
+    arming, trial = Arming(image="aa", until=now + 600, wipe_state=True), Trial(image="bb", deadline=now)
+    trial.booted = True
+    ledger.put(Imaging(machine=Machine(name="n1", boot="disk"), armed=arming), "n1")
+    ledger.put(Imaging(machine=Machine(name="n2", boot="diskless"), current="aa", trial=trial), "n2")
+    (head.layout.root / "images").mkdir()
+
+    def fates(nodes):
+        return choose(nodes["n1"], now + 1).image, is_overdue(nodes["n2"], now + 1)
+
+    assert fates(ledger.nodes()) == ("aa", True)
+    new = restored(head.back_up(place), tmp_path / "new")
+    assert fates(Ledger(new / "boot/ledger.db").nodes()) == (None, False)
 
 
 def test_a_busy_head_is_copied_with_the_files_of_every_unfinished_job(head, place, tmp_path):
