@@ -86,9 +86,8 @@ class Ledger:
             for machine in machines:
                 node = known.pop(machine.name, None)
                 if not node or node.machine != machine:
-                    node = node or Imaging(machine=machine)
-                    node.machine, changed = machine, True
-                    self.put(node, machine.name)
+                    self.put(_redescribed(node, machine) if node else Imaging(machine=machine), machine.name)
+                    changed = True
             for removed in known:
                 self.remove(Imaging, removed)
             if former and changed:
@@ -135,3 +134,13 @@ class Ledger:
 
     def verdicts(self) -> dict[str, Verdict]:
         return self.every(Verdict)
+
+
+def _redescribed(node: Imaging, machine: Machine) -> Imaging:
+    """An install holds for one way to boot, and the leave for one holds for the disk that was confirmed."""
+    if machine.boot != node.machine.boot:
+        return Imaging(machine=machine, phases=node.phases)
+    if (machine.mac, machine.disk) != (node.machine.mac, node.machine.disk):
+        node.armed = None
+    node.machine = machine
+    return node
