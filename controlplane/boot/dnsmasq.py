@@ -1,7 +1,7 @@
 """dnsmasq's settings: DHCP and TFTP for the imaged nodes alone, and names for every machine."""
 
 from collections.abc import Iterable
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 
 from controlplane.boot.office import is_served
 from controlplane.model.machines import Cluster, Machine
@@ -15,12 +15,14 @@ def configuration(
     cluster: Cluster, machines: Iterable[Machine], interface: str, proxy: bool, uplink: bool
 ) -> str:
     nodes = [machine for machine in machines if is_served(machine, cluster)]
+    # Behind a router, dnsmasq on a public address would look up names for the whole internet.
+    forwards = uplink or (cluster.gateway and ip_address(cluster.gateway).is_private)
     lines = [
         "# Made by site.yml from the inventory.",
         *(f"interface={interface}", "except-interface=lo", "bind-interfaces"),
         "",
-        "# Names come from /etc/hosts. Others are looked up only where the head has an uplink.",
-        *(("domain-needed", "bogus-priv") if uplink else ("no-resolv",)),
+        "# Names come from /etc/hosts. Others are looked up only where the nodes have a way out.",
+        *(("domain-needed", "bogus-priv") if forwards else ("no-resolv",)),
         "",
         "# A machine that is not listed gets no answer. `muster discover` finds it in the log.",
         *("dhcp-ignore=tag:!known", "log-dhcp", "leasefile-ro"),

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from controlplane.boot import dnsmasq, ipxe
 from controlplane.boot.discovery import strangers
-from tests.boot.rack import CLUSTER, HEAD, MACHINES, OLD
+from tests.boot.rack import CLUSTER, HEAD, LEASED, MACHINES, OLD
 from tests.local_cluster import until
 
 pytestmark = pytest.mark.root
@@ -82,6 +83,18 @@ def test_no_other_interface_is_served(rack, tmp_path):
     with head_serving(rack, tmp_path) as log:
         assert ask(elsewhere, tmp_path, MACHINES["disk"].mac) == []
     assert not [line for _, line in log() if "DHCPDISCOVER" in line]
+
+
+@pytest.mark.parametrize(("gateway", "found"), [(None, False), ("10.99.0.254", True), ("1.2.3.4", False)])
+def test_outside_names_are_looked_up_for_nodes_behind_a_private_router(rack, tmp_path, gateway, found):
+    (tmp_path / "resolv.conf").write_text(f"nameserver {LEASED}\n")
+    ours = dnsmasq.configuration(replace(CLUSTER, gateway=gateway), (), "cluster", proxy=True, uplink=False)
+    with (
+        serving(rack.hosts["leased"], tmp_path / "theirs", "no-resolv\naddress=/filer.test/10.99.0.77"),
+        serving(rack.head, tmp_path, ours, f"--resolv-file={tmp_path}/resolv.conf"),
+    ):
+        answer = rack.hosts["disk"].run("busybox", "nslookup", "-type=a", "filer.test", HEAD).stdout
+    assert ("10.99.0.77" in answer) == found
 
 
 @contextmanager
