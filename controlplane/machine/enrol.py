@@ -44,8 +44,7 @@ def enrol(state: Path, head_address: str, ca_digest: str) -> Description:
     """Make the keys that are missing and have them certified. A clock that is far off is set."""
     tls, keys = _as_stranger(head_address, ca_digest), identity.with_keys(state, imaged=True)
     answer = _persist(partial(_ask, head_address, tls, "/enrol", keys))
-    if abs(answer.now - time.time()) > FAR_OFF:
-        time.clock_settime(time.CLOCK_REALTIME, answer.now)
+    _take_time(answer)
     identity.install(state, answer.identity)
     return answer.description
 
@@ -54,17 +53,19 @@ def installed(state: Path, head_address: str) -> None:
     _persist(partial(_ask, head_address, _as_member(state), "/installed"))
 
 
-def renew(state: Path, head_address: str) -> Description:
+def renew(state: Path, head_address: str, set_clock: bool = False) -> Description:
     """Take the certificates that are due for renewal. Returns what the head says this machine is to be."""
     answer = _ask(head_address, _as_member(state), "/renew", identity.read(state))
+    if set_clock:
+        _take_time(answer)
     identity.install(state, answer.identity)
     return answer.description
 
 
 def refresh(state: Path, head_address: str) -> Description | None:
-    """As `renew`, for a machine that must boot with the head or without it."""
+    """As `renew`, for a machine that must boot with the head or without it, and with any clock."""
     try:
-        return renew(state, head_address)
+        return renew(state, head_address, set_clock=True)
     except MusterError as error:
         print(f"muster: {error}", file=sys.stderr)
         return None
@@ -75,6 +76,11 @@ def report(head_address: str, phase: str, detail: str = "") -> None:
     with suppress(MusterError):
         body = detail.encode(errors="replace")[-2000:]
         _request(head_address, None, "POST", f"/phase?{urlencode({'name': phase})}", body)
+
+
+def _take_time(answer: Answer) -> None:
+    if abs(answer.now - time.time()) > FAR_OFF:
+        time.clock_settime(time.CLOCK_REALTIME, answer.now)
 
 
 def _as_stranger(head_address: str, ca_digest: str) -> ssl.SSLContext:

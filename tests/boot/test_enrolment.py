@@ -139,6 +139,18 @@ def test_a_node_whose_clock_is_a_year_behind_enrols_and_takes_the_heads_time(
     assert clock_settings == [pytest.approx(time.time(), abs=60)]
 
 
+def test_a_disk_node_takes_the_heads_time_at_boot_and_no_running_machine_does(
+    rack, tmp_path, monkeypatch, clock_settings
+):
+    install(rack, tmp_path)
+    monkeypatch.setattr(enrol, "time", SimpleNamespace(**vars(time) | {"time": lambda: 0.0}))
+    with rack.hosts["disk"].inside():
+        enrol.renew(tmp_path, HEAD)
+        assert clock_settings == []
+        enrol.refresh(tmp_path, HEAD)
+    assert clock_settings == [pytest.approx(time.time(), abs=60)]
+
+
 def test_a_node_boots_with_the_head_down(rack, tmp_path):
     install(rack, tmp_path)
     rack.stop()
