@@ -1,11 +1,10 @@
 """A folder of images. The controller builds into one, and the head serves another."""
 
-import os
 import shutil
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from controlplane.boot.ledger import Ledger
 from controlplane.model.errors import BadInput, MusterError, suggest
 from controlplane.model.images import MANIFEST, ROOT, Image
 from controlplane.model.units import format_size
+from controlplane.system.files import sync
 
 HEAD_IMAGES = Path("/var/lib/muster/images")
 # Another playbook may be about to use an image that nothing refers to yet.
@@ -59,9 +59,10 @@ def adding(image: Image, store: Path) -> Iterator[Path]:
         draft.chmod(0o755)
         for path in draft.iterdir():
             path.chmod(0o444)
-            with path.open("rb") as file:
-                os.fsync(file)
-        draft.rename(store / image.id)
+        sync(*draft.iterdir(), draft)
+        if not (store / image.id).exists():  # another playbook may have sent it meanwhile
+            draft.rename(store / image.id)
+        sync(store)
 
 
 def receive(source: Path, store: Path = HEAD_IMAGES) -> None:
@@ -95,6 +96,15 @@ def images_in_use(ledger: Ledger) -> set[str]:
     verdicts = sorted(ledger.verdicts().values(), key=lambda verdict: verdict.at)
     used |= set({verdict.name: verdict.image for verdict in verdicts if verdict.approved}.values())
     return {image for image in used if image}
+
+
+def images_to_keep(ledger: Ledger, store: Path = HEAD_IMAGES) -> set[str]:
+    """Also the newest of each that the inventory names, which may await its rollout or have failed it."""
+    kept, stored = images_in_use(ledger), stored_images(store)
+    for reference in filter(None, {node.machine.image for node in ledger.nodes().values()}):
+        with suppress(BadInput):
+            kept.add(pick_image(reference, stored).id)
+    return kept
 
 
 def unused_images(keep: Collection[str], store: Path = HEAD_IMAGES) -> list[Image]:

@@ -58,9 +58,9 @@ def resolve_image(reference: str, on_head: Sequence[Image], say: Say, packages: 
     `packages` are added to a definition's own.
     """
     images = [*on_head, *built_images()]
-    if reference not in known_definitions():
+    if reference.lower() not in known_definitions():
         return pick_image(reference, images)
-    definition = read_definition(reference)
+    definition = read_definition(reference.lower())
     definition = msgspec.structs.replace(definition, packages=[*definition.packages, *packages])
     return current_image(definition, images) or build_image(definition, say)
 

@@ -9,7 +9,8 @@ module: muster_images
 short_description: Have these images on the head
 description:
   - What the head lacks is built on the controller. Check mode builds too, but sends nothing.
-  - Images that no machine runs, may go back to or is about to get are removed from the head.
+  - Images that no machine runs, may go back to or is about to get are removed from the head,
+    but for the newest of each that the inventory names.
 author: Muster
 options:
   wanted:
@@ -34,7 +35,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     if module.params["receive"]:
         images.receive(Path(module.params["receive"]))
         return {"changed": True}
-    in_use = images.images_in_use(Ledger()) if LEDGER.exists() else set()
+    in_use = images.images_to_keep(Ledger()) if LEDGER.exists() else set()
     if module.params["discard"]:
         for image in images.unused_images(in_use):
             if image.id in module.params["discard"]:

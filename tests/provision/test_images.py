@@ -16,7 +16,7 @@ from controlplane.model.errors import MusterError
 from controlplane.model.images import ROOT, Image
 from controlplane.model.imaging import Arming, Trial, Verdict
 from controlplane.model.machines import Cluster, Machine
-from controlplane.provision import image_contents, image_packages, image_store
+from controlplane.provision import image_build, image_contents, image_packages, image_store
 from controlplane.provision.image_diff import FILES
 
 DAY = 86400
@@ -152,6 +152,27 @@ def test_the_head_prunes_only_old_images_that_no_machine_needs(make, store, tmp_
         superseded.id,
         rejected.id,
     }
+
+
+def test_the_head_keeps_the_image_that_awaits_its_rollout(make, store, tmp_path):
+    *_, awaiting = make("gpu", age=8 * DAY), make(age=9 * DAY), make(age=8 * DAY)
+    ledger = Ledger(tmp_path / "ledger.db")
+    machines = [Machine(name="n1", image="compute"), Machine(name="n2", image="unbuilt")]
+    ledger.describe(Cluster(name="c", head="n0", addresses={}), machines)
+    assert images.images_to_keep(ledger, store) == {awaiting.id}
+
+
+def test_an_image_may_be_sent_twice(make, store, tmp_path):
+    image = make()
+    for _ in range(2):
+        images.receive(store / image.id, tmp_path / "head")
+    assert [path.name for path in (tmp_path / "head").iterdir()] == [image.id]
+
+
+def test_a_name_in_capitals_stands_for_todays_definition_and_not_for_an_old_build(make, monkeypatch):
+    make()
+    monkeypatch.setattr(image_build, "build_image", lambda definition, _: definition.name)
+    assert image_build.resolve_image("Compute", [], print) == "compute"
 
 
 def test_the_controller_keeps_the_newest_the_recent_and_what_the_lab_has(make, store, tmp_path):
