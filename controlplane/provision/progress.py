@@ -43,7 +43,9 @@ class Progress:
             self._step = data["task"].rpartition(" : ")[2]
         elif kind in FAILURES and "results" not in result:  # a loop's items say more than it
             errors = "\n".join(str(result.get("stderr") or "").strip().splitlines()[-ERROR_LINES:])
-            self._failures[data["host"]] = self._step, errors or str(result.get("msg")).strip()
+            self._failures[data["host"]] = self._step, (cause := errors or str(result.get("msg")).strip())
+            if data.get("ignore_errors"):
+                self._say(f"[WARNING]: the step '{self._step}' failed: {cause}")
         elif kind == "runner_on_ok" and data.get("task_action", "").endswith("debug") and "msg" in result:
             self._say(str(result["msg"]))
         elif kind == "playbook_on_stats":

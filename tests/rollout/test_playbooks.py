@@ -49,6 +49,14 @@ def test_each_phase_is_shown_once_with_its_nodes_folded():
     assert [line.split(maxsplit=1)[1] for line in said] == ["n[1-3,7]  fetching: compute"]
 
 
+def test_a_failure_that_the_playbook_goes_past_is_still_shown():
+    progress = Progress((said := []).append, io.StringIO())
+    progress.on_event({"event": "playbook_on_task_start", "event_data": {"task": "Write the manual"}})
+    failure = {"host": "n1", "ignore_errors": True, "res": {"msg": "the disk is full"}}
+    progress.on_event({"event": "runner_on_failed", "event_data": failure})
+    assert said == ["[WARNING]: the step 'Write the manual' failed: the disk is full"]
+
+
 @pytest.mark.parametrize(("answer", "confirmed"), [("Yes", True), ("", False)])
 def test_a_password_and_a_confirmation_reach_the_playbook_and_the_log_is_kept(tmp_path, answer, confirmed):
     (tmp_path / "vault.yml").write_bytes(VaultLib().encrypt("secret: hush", VaultSecret(b"sesame")))
