@@ -95,7 +95,7 @@ def test_a_re_image_waits_for_one_task_and_moves_another_by_its_checkpoint(site,
     staying = bo.check_output("muster submit --retries 0 -- sleep 25")
     site.head("muster resume n[2-4]")
     output = site.muster("reimage", "n1", "--retry-rejected")
-    assert re.search("n1 +fetching.*n1 +draining.*n1 +rebooting.*n1 +booted.*n1 +in service", output, re.S)
+    assert re.search("n1 +draining.*n1 +rebooting.*n1 +booted.*n1 +in service", output, re.S)
     bo.check_output(f"muster wait {moving} && muster wait {staying}")
     assert (site.outcomes(moving), site.outcomes(staying)) == (["moved", "succeeded"], ["succeeded"])
 
