@@ -1,3 +1,7 @@
+- name: Leave the head as it is after a rollout that failed
+  ansible.builtin.meta: end_host
+  when: muster_rollout_halted | default(false)
+
 - name: Leave alone a head that keeps its own system
   when: muster_rebuild_machine.boot == 'adopted' and not muster_rebuild_restores
   block:
