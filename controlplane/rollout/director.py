@@ -5,6 +5,8 @@ from collections.abc import Mapping, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from controlplane.boot.ledger import Ledger
 from controlplane.client import Client
 from controlplane.model.images import ROOT, Image
@@ -19,7 +21,7 @@ from controlplane.rollout.phases import reboot_due
 from controlplane.rollout.proposal import Proposal, Proposed, Request
 from controlplane.rollout.rollback import ROLLED_BACK, Spread
 from controlplane.rollout.step import Step, stepping
-from controlplane.rollout.waves import UNDER_WAY, Move, Orders, Stage, turn
+from controlplane.rollout.waves import UNDER_WAY, Move, Orders, Stage, Waves, turn
 
 POLL = 0.2
 Views = Mapping[str, NodeView]
@@ -135,6 +137,7 @@ def _carry_out(step: Step, orders: Orders, views: Views) -> Turn:
             step.ledger.note(name, "fetching", step.title(order.image))
     for name in orders.go:
         _let_go(step, name, views, result)
+    _limit_boots(waves, result.wave)
     if not result.baselines:
         _depart(step, views)
     result.over = not waves.at(*UNDER_WAY)
@@ -158,6 +161,13 @@ def _let_go(step: Step, name: str, views: Views, result: Turn) -> None:
         run.tried |= {move.image}
         if _running(views, name) not in (None, move.image) and not bars_the_suite(views[name]):
             result.baselines[name] = move.image
+
+
+def _limit_boots(waves: Waves, wave: dict[str, Order]) -> None:
+    """The trials of a wave run out while it waits for a node that hangs. Canaries fail together anyway."""
+    if len(wave) > 1 and not any(waves.moves[name].canary or waves.moves[name].back for name in wave):
+        within = min(order.trial_time for order in wave.values()) / 2
+        wave.update({name: replace(order, boot_within=within) for name, order in wave.items()})
 
 
 def _depart(step: Step, views: Views) -> None:

@@ -43,6 +43,7 @@ class Order(Struct, frozen=True, kw_only=True):
     trial_time: float
     silent: bool = False  # its nanny is not connected, so the head cannot tell what runs there
     due_within: float = 0.0  # it may be in a reboot that an earlier run began
+    boot_within: float = 0.0  # if it must not keep other nodes' trials waiting
 
 
 class Report(Struct, kw_only=True):
@@ -112,7 +113,7 @@ class Node:
 
     def arrive(self, order: Order, left: str | None) -> Status:
         """A trial that hangs takes its whole time, and the way back may take as long again."""
-        return self.status(2 * order.trial_time, after=left)
+        return self.status(order.boot_within or 2 * order.trial_time, after=left)
 
     def commit(self, order: Order, tried: Status) -> Status:
         """With no trial running, a disk forgets an earlier one that failed."""

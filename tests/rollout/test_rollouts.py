@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.imaging import Verdict
@@ -134,6 +135,17 @@ def test_a_node_that_fails_on_its_old_image_too_stays_up_and_drained():
     world = World(4, n4={"fails_on": {OLD, NEW}})
     assert "Left drained" in world.run()[0]
     assert (world["n4"].boots, world.drained()) == ([NEW, OLD], ["n4"])
+
+
+def test_a_node_that_never_comes_back_is_given_up_before_the_trials_of_its_wave_run_out():
+    world = World(6)
+    with world.ledger.changing("n4") as node:
+        node.machine = replace(node.machine, trial_time=0.2)
+    world["n4"].reboot = lambda once: setattr(world["n4"], "on", False)
+    report, well = world.run()
+    assert not well
+    assert "n4 failed. Its trial boot failed: after 0.1s" in report
+    assert (world.on(NEW), world.drained()) == (["n1", "n2", "n3", "n5", "n6"], ["n4"])
 
 
 def test_a_node_with_no_room_for_the_image_is_never_drained():
