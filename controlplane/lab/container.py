@@ -43,7 +43,7 @@ def _install(machine: Container) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     if machine.imaged:
         draft.mkdir(mode=0o700)
-        (draft / "var/lib/muster/identity").mkdir(mode=0o700, parents=True)
+        (draft / "var/lib/muster/identity/ssh").mkdir(mode=0o700, parents=True)
         admit(machine, draft, "var/lib/muster/identity/ssh")
     else:
         run("unsquashfs", "-quiet", "-dest", draft, folder_of(find_image(machine.image)) / "root.squashfs")
