@@ -27,7 +27,8 @@ def test_a_users_ssh_knows_an_imaged_machine_at_first_sight(on, origin, target):
     assert "Permission denied" in on(origin).run(f"ssh -o BatchMode=yes root@{target} true").stderr
 
 
-def test_ansible_knows_an_imaged_node_by_the_sites_known_hosts_alone(here, tmp_path):
+def test_ansible_knows_an_imaged_node_by_the_sites_known_hosts_alone(here, site, tmp_path):
+    site("--limit", "n0")  # Molecule's own run wrote the file in the scenario's folder
     host = yaml.safe_load(INVENTORY.read_text())["compute"]["hosts"]["n1"]
     del host["ansible_ssh_args"]  # the lab's list of host keys; ansible_ssh_common_args keeps ssh in the lab
     host["ansible_ssh_common_args"] += (
