@@ -71,7 +71,7 @@ def test_an_interrupted_re_image_is_finished_by_running_it_again(site, record_pr
     site.run("muster reimage v1 --image next")
     site.assert_works_on("v1", site.image("next"))
     at = {phase["name"]: phase["at"] for phase in site.phases("v1")}
-    reimage = at["in service"] - at["draining"] - (at["passed"] - at["smoke"])
+    reimage = at["in service"] - at["rebooting"] - (at["passed"] - at["smoke"])
     record_property("Re-image / reboot", f"{reimage:.0f} s / {reboot:.0f} s = {reimage / reboot:.2f}")
 
 
