@@ -108,7 +108,7 @@ install() {
     for folder in dev proc sys run; do mount --rbind /$folder $ROOT/$folder; done
     export SYSTEMD_IGNORE_CHROOT=1 # or udevadm does nothing
     chroot $ROOT /usr/lib/systemd/systemd-udevd --daemon
-    chroot $ROOT udevadm trigger --action=add
+    chroot $ROOT udevadm trigger --action=add --subsystem-match=pci --subsystem-match=block
     # It reports its own failures.
     chroot $ROOT /opt/muster/bin/python -m controlplane.machine.install \
         "$head" "$ca" "$image" $MEMORY/store || [ $? -eq 3 ]
