@@ -96,7 +96,8 @@ class Adoption:
             retries=0,
         )
         title = sighting.job_name if keeps_id else f"{sighting.job_name[:150]} ({name.task} of {name.job})"
-        spec = Job(title, sighting.folder, (step,))
+        # Its umask and its own destination were lost with the head, and either may have kept others out.
+        spec = Job(title, sighting.folder, (step,), umask=0o077)
         record = JobRecord(
             id=name.job if keeps_id else self._jobs.next_id(),
             owner=sighting.user,

@@ -83,6 +83,7 @@ def test_tasks_of_arrays_that_began_after_the_backup_go_on(disaster):
         cluster.wait(job)
     assert (disaster.starts("known"), disaster.starts("unknown")) == ([10, 11], [1, 2])
     assert cluster.read(f"muster-{unknown}/main.2/result") == "made\n"
+    assert not (cluster.cwd / f"muster-{unknown}/main.2").stat().st_mode & 0o077
 
 
 def test_jobs_are_held_while_a_node_is_silent_and_when_it_cannot_vouch(disaster):
