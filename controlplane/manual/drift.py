@@ -67,6 +67,8 @@ def _of_image(cluster: Overview, node: Node) -> Rows:
     if node.wanted and node.seen and node.is_behind:
         if build := node.wanted.build:
             wanted = cluster.images.title(build.id) + ", rejected" * cluster.images.is_rejected(build.id)
+        elif node is cluster.head and node.seen.image and not cluster.images.has(node.seen.image):
+            return  # it came with its image, which may well be the wanted one
         else:
             wanted = f"{node.wanted.reference}, not yet on the head"
         yield "image", wanted, cluster.images.title(node.seen.image) if node.seen.image else NOTHING

@@ -58,6 +58,9 @@ class Catalogue:
             found.append(Build(image, self._smoke.get(image.id), earlier, changes))
         return found
 
+    def has(self, image: str) -> bool:
+        return any(known.id == image for known in self._images)
+
     def is_rejected(self, image: str) -> bool:
         return image in self._smoke and not self._smoke[image].approved
 

@@ -83,6 +83,11 @@ def test_a_node_that_went_back_is_listed_with_the_image_that_was_rejected(survey
     assert drift(survey) == [("n2", "image", f"compute {NEW.short_id}, rejected", f"compute {OLD.short_id}")]
 
 
+def test_a_head_that_came_with_an_image_it_has_no_record_of_is_not_called_behind(survey):
+    survey.state = msgspec.structs.replace(survey.state, images=[NEW, OLD])
+    assert not drift(survey)
+
+
 def test_the_heads_items_and_settings_are_compared_with_what_is_there(survey, tmp_path):
     (exports := tmp_path / "exports").write_text("edited by hand")
     exports.chmod(0o600)
