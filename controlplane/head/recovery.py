@@ -34,6 +34,8 @@ class Recovery:
         self._heard: dict[str, Testimony] = {}
         self._all_heard = asyncio.Event()
         if self._restored and self._restored.gathering:
+            # The inventory also has the nodes that have joined since the backup.
+            self._restored.silent |= set(head.settings.members or ()) - head.roster.nodes.keys()
             self._doubt_other_dispatchers()
 
     def awaits(self, node: str) -> bool:

@@ -120,6 +120,18 @@ def test_jobs_are_held_while_a_node_is_silent_and_when_it_cannot_vouch(disaster)
     cluster.wait(job)
 
 
+def test_jobs_are_held_for_a_silent_node_that_only_the_inventory_knows(disaster):
+    cluster = disaster.cluster.start(nodes=1, slots=1, lease="1s")
+    cluster.client.drain(["n1"], "so that jobs wait")
+    job = cluster.sh("true")
+    disaster.back_up()
+    disaster.lose_head()
+    cluster.muster("backup", "restore", disaster.place)
+    cluster.muster("local", "start", '--set=members=["n1","newer"]', f"--set=authority={cluster.folder}/ca")
+    assert disaster.holds().silent == ["newer"]
+    assert "newer may have run it" in disaster.held()[job]
+
+
 def test_the_old_head_is_shut_out_and_stays_stopped(disaster):
     cluster = disaster.cluster.start(nodes=1, slots=1)
     running, queued = disaster.job("running"), disaster.job("queued")
