@@ -10,6 +10,7 @@ short_description: Set or lift the drain that playbooks own
 description:
   - It runs on the head. A node that the roster has never heard is drained too, ahead of its first word.
   - Tasks with checkpoints move at their next. It returns busy, the nodes that are connected and not yet idle.
+  - It also returns silent, those that were once connected and are not now.
 author: Muster
 options:
   nodes:
@@ -45,10 +46,11 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     client.drain(names, module.params["reason"], REIMAGE, move=True)
     deadline = time.monotonic() + module.params["wait"]
     while True:
-        present = (node for node in client.nodes() if node.state not in ("lost", "left"))
-        busy = [node.name for node in present if node.name in names and not node.idle]
+        nodes = [node for node in client.nodes() if node.name in names]
+        silent = [node.name for node in nodes if node.state in ("lost", "left") and node.host]
+        busy = [node.name for node in nodes if node.state not in ("lost", "left") and not node.idle]
         if not busy or time.monotonic() >= deadline:
-            return {"changed": True, "busy": busy}
+            return {"changed": True, "busy": busy, "silent": silent}
         time.sleep(0.2)
 
 

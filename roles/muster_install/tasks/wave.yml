@@ -20,6 +20,20 @@
   retries: 100000  # tasks may run for weeks
   delay: 0
 
+- name: Look for tasks on the nodes that the head cannot hear
+  ansible.builtin.raw: cat /sys/fs/cgroup/system.slice/muster-nanny.service/keeper-*/cgroup.procs 2>/dev/null || true
+  register: muster_install_unheard
+  changed_when: false
+  failed_when: false
+  ignore_unreachable: true
+  when: inventory_hostname in muster_install_drained.silent | default([])
+
+- name: Cut no power under those tasks
+  ansible.builtin.fail:
+    msg: Tasks run on {{ inventory_hostname }}, but its nanny is not connected. Wait for them, or switch it off, and try again.
+  any_errors_fatal: true
+  when: muster_install_unheard.stdout_lines | default([]) | select('match', '[0-9]+$') | length > 0
+
 - name: Arm them  # noqa: run-once[task]
   muster_install:
     step: arm
