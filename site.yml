@@ -19,10 +19,7 @@
   vars:
     muster_install_optional: true
 
-- name: Move nodes to the images that the inventory names
+- name: Move nodes and then the head to the images that the inventory names, and write the manual
   ansible.builtin.import_playbook: playbooks/rollout.yml
   vars:
     muster_reimage_optional: true
-
-- name: Write the manual
-  ansible.builtin.import_playbook: playbooks/manual.yml

@@ -7,3 +7,8 @@
   ansible.builtin.import_playbook: move.yml
   vars:
     muster_reimage_command: rollout
+
+- name: Rebuild the head, last of all, and write the manual
+  ansible.builtin.import_playbook: rebuild-head.yml
+  vars:
+    muster_rebuild_optional: true
