@@ -49,6 +49,7 @@ def test_a_good_image_reaches_every_node_with_no_job_lost_though_the_rollout_is_
     new = site.build("revised")
     site.head("muster drain n3 --reason 'new fans'")
     power.power_off(n4 := find_machine("n4"))
+    wait_until(lambda: site.nodes()["n4"]["state"] != "up", "the head to miss n4")
     with site.stream() as used:
         with site.started("rollout", "revised", "--yes") as first:
             next(line for line in first.stdout if "fetching" in line)
@@ -72,7 +73,7 @@ def test_a_good_image_reaches_every_node_with_no_job_lost_though_the_rollout_is_
     site.head("muster resume n3")
 
 
-def test_a_rollback_needs_no_download_and_the_next_site_yml_leaves_it(site, old, as_printed):
+def test_a_rollback_needs_no_download(site, old, as_printed):
     site.head("systemctl stop muster-boot")
     try:
         with site.stream():
@@ -80,6 +81,10 @@ def test_a_rollback_needs_no_download_and_the_next_site_yml_leaves_it(site, old,
     finally:
         site.head("systemctl start muster-boot")
     assert (set(site.images().values()), site.drains()) == ({old}, {})
+
+
+@pytest.mark.long
+def test_the_next_site_yml_does_not_undo_the_rollback(site):
     before = site.boots()
     output = site.here("ansible-playbook", "site.yml", "-e", "muster_yes=true", cwd=site.folder)
     assert "was rejected (It was rolled back" in output
