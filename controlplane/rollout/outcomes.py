@@ -45,6 +45,9 @@ def on_booted(step: Step, reports: Mapping[str, Report]) -> None:
                 step.reject(move.image, f"{name} failed. {why}")
         step.ledger.note(name, "failed", why)
         fail(step, name, why)
+        if move.back and report.unreachable and waves.moves[name].stage is Stage.STUCK:
+            # Its own deadline may yet bring it back, and the head can then put it in service.
+            step.ledger.put(runs.Behind(move.image, name not in step.run.needs_playbook), name)
     for name, move in waves.at(Stage.GOING).items():
         if move.canary and step.is_rejected(move.image):
             fail(step, name, "The image failed on the other canary.")

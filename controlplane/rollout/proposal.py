@@ -75,7 +75,8 @@ class Proposal:
         run.releases = tuple(
             name
             for name, node in nodes.items()
-            if (name in behind and name not in moves) or (_is_drained(views.get(name)) and not node.drained)
+            if (name in behind and name not in moves and behind[name].image != node.current)
+            or (_is_drained(views.get(name)) and not node.drained)
         )
 
         order = preview(deepcopy(waves), {name: node.seen for name, node in nodes.items()})

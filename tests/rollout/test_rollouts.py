@@ -147,6 +147,11 @@ def test_a_node_that_never_comes_back_is_given_up_before_the_trials_of_its_wave_
     assert "n4 failed. Its trial boot failed: after 0.1s" in report
     assert (world.on(NEW), world.drained()) == (["n1", "n2", "n3", "n5", "n6"], ["n4"])
 
+    assert world.ledger.every(runs.Behind) == {"n4": runs.Behind(OLD, unaided=True)}
+    world["n4"].on = True
+    assert world.run(runs.CATCH_UP, wanted=OLD, nodes=["n4"])[1]
+    assert (world["n4"].booted, world.drained(), world.ledger.every(runs.Behind)) == (OLD, [], {})
+
 
 def test_a_node_with_no_room_for_the_image_is_never_drained():
     world = World(4, n4={"disk_is_full": True})

@@ -1,5 +1,6 @@
 """One story, in order: a bad image, a good one, and the way back."""
 
+import json
 import re
 
 import pytest
@@ -70,6 +71,8 @@ def test_a_good_image_reaches_every_node_with_no_job_lost_though_the_rollout_is_
     assert {("n1", old), ("n1", new)} <= used
     assert not used & {("n3", old), ("n3", new), ("n4", old)}
     assert site.on("n4").file("/etc/edition").content_string == "revised\n"
+    jobs = json.loads(site.head("muster queue --all --json"))
+    assert ("smoke-gromacs-mpi", "succeeded") in {(job["name"], job["state"]) for job in jobs}
     site.head("muster resume n3")
 
 
