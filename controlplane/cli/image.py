@@ -6,7 +6,6 @@ from controlplane.cli.output import clock, json_option, print_json, print_table
 from controlplane.model.errors import BadInput, suggest
 from controlplane.model.images import ROOT, Image
 from controlplane.model.units import counted, format_size
-from controlplane.provision.image_build import build_image
 from controlplane.provision.image_definition import read_definition
 from controlplane.provision.image_diff import file_changes, package_changes
 from controlplane.provision.image_packages import story
@@ -23,6 +22,8 @@ def image() -> None:
 @click.option("--afresh", is_flag=True, help="Build it and its ancestors again, to take up Debian's updates.")
 def build(name: str, afresh: bool) -> None:
     """Build images/NAME.yml unless it is unchanged, and print the image's id."""
+    from controlplane.provision.image_build import build_image  # its libraries are not on heads and nodes
+
     built = build_image(read_definition(name), lambda line: click.echo(line, err=True), afresh=afresh)
     click.echo(built.id)
 

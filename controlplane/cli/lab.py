@@ -5,7 +5,6 @@ import os
 import click
 
 from controlplane.cli.output import print_table
-from controlplane.lab import cluster
 from controlplane.lab.access import ssh_command
 from controlplane.lab.layout import INVENTORY, MOST_NODES, VMS, Container, Machine, find_machine
 from controlplane.lab.power import is_on
@@ -29,6 +28,8 @@ def lab() -> None:
 )
 def up(nodes: int | None, every_vm: bool, vms: str, choices: tuple[str, ...]) -> None:
     """Build the images that are missing, and start the containers that are off."""
+    from controlplane.lab import cluster  # its libraries are not on heads and nodes
+
     images = {}
     for choice in choices:
         node, _, images[node] = choice.partition("=")
@@ -53,6 +54,8 @@ def _kind(machine: Machine) -> str:
 @click.argument("node")
 def wipe(node: str) -> None:
     """Switch a machine off and empty its disk. `muster lab up` then starts a container anew."""
+    from controlplane.lab import cluster
+
     cluster.wipe(node)
 
 
@@ -61,6 +64,8 @@ def wipe(node: str) -> None:
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 def ssh(destination: str, command: tuple[str, ...]) -> None:
     """Log in to a machine, as root by default. As with ssh, COMMAND goes to a shell there."""
+    from controlplane.lab import cluster
+
     if not cluster.is_up():
         raise MusterError("the lab is down; start it with `sudo muster lab up`")
     require_root("the lab")
@@ -71,4 +76,6 @@ def ssh(destination: str, command: tuple[str, ...]) -> None:
 @lab.command()
 def down() -> None:
     """Remove the lab with all its data. Built images are kept."""
+    from controlplane.lab import cluster
+
     cluster.down()
