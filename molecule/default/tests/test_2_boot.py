@@ -24,7 +24,7 @@ def test_a_stranger_gets_no_address_and_is_discovered(on):
 
 @pytest.mark.parametrize(("origin", "target"), [("bo@n0", "n1"), ("bo@n1", "n0")])
 def test_a_users_ssh_knows_an_imaged_machine_at_first_sight(on, origin, target):
-    assert "Permission denied" in on(origin).run(f"ssh -o BatchMode=yes root@{target} true").stderr
+    assert "Permission denied" in on(origin).run(f"! ssh -o BatchMode=yes root@{target} true").stderr
 
 
 def test_ansible_knows_an_imaged_node_by_the_sites_known_hosts_alone(here, site, tmp_path):

@@ -78,6 +78,7 @@ def test_a_canary_that_stops_answering_leaves_the_other_nodes_untouched(here, tm
     assert not changed(output) & {"n3", "n4"}
 
 
+@pytest.mark.long
 def test_a_folder_in_the_place_of_musters_own_is_left_alone(on, site):
     on("n4").check_output("mv /opt/muster /opt/aside && mkdir /opt/muster && echo mine > /opt/muster/hosts")
     try:
@@ -113,6 +114,7 @@ def test_a_node_that_is_off_is_listed_and_catches_up_as_it_boots(on, site, reboo
     assert on("n3").check_output("grpck --read-only && stat --format=%U /home/u199/.profile") == "u199"
 
 
+@pytest.mark.long
 def test_a_full_cluster_passes_an_unchanged_run_but_lets_no_change_by_untried(on, site, nodes):
     site()
     job = on("bo@n0").check_output("muster submit --array 1-50 -- sleep 600")

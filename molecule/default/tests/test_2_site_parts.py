@@ -67,8 +67,6 @@ def test_a_node_takes_work_only_with_its_mounts_and_its_sites_roles(on, site, dr
     site(**parts)
     wait_until(lambda: not drains("n1") and not drains("n3"), "both to take work again")
     on("bo@n0").check_output(run, "n3", "second")
-    site()
-    assert on("n1").run("mountpoint /data").rc != 0
 
 
 @pytest.mark.long
@@ -87,10 +85,11 @@ def test_a_shared_home_covers_a_disk_nodes_own_at_every_boot(on, site, reboot):
 @pytest.mark.long
 def test_a_mount_that_is_missing_at_boot_holds_up_nothing_but_work(on, site, drains, reboot):
     (source := SHARED / "fickle").mkdir(exist_ok=True)
-    site("--limit=n3", muster_mounts=[{"path": "/data", "source": "/shared/fickle", "type": "bind"}])
+    site("--limit=n1,n3", muster_mounts=[{"path": "/data", "source": "/shared/fickle", "type": "bind"}])
     source.rmdir()
     source.symlink_to("/nowhere/at/all")
     reboot("n3")
     wait_until(lambda: drains("n3") == {"health:mounts": "/data is not mounted"}, "n3 to be drained")
     site()
     assert drains("n3") == {}
+    assert on("n1").run("mountpoint /data").rc != 0

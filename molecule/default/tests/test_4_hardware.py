@@ -11,7 +11,7 @@ from controlplane.lab.layout import find_machine
 # An image that has an init, which exits at once and without complaint.
 TRY_A_DYING_INIT = """
 set -e
-cd $(mktemp -d) && mkdir -p root/sbin && touch root/vmlinuz root/initrd.img
+cd $(mktemp -d) && mkdir -p root/sbin && echo unused | tee root/vmlinuz >root/initrd.img
 cp --parents --dereference /etc/os-release /usr/bin/true $(ldd /usr/bin/true | grep -o '/[^ ]*') root
 ln -s /usr/bin/true root/sbin/init
 mksquashfs root image -quiet -no-progress
