@@ -5,6 +5,7 @@ import shlex
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,12 +25,10 @@ sys.stdout.buffer.write(msgspec.json.encode(Ledger().node(sys.argv[1]).phases))
 class Site:
     def __init__(self, folder, on, here):
         self.folder, self.on, self._here = folder, on, here
+        self.image = cache(lambda name: self.run(f"muster image build {name}").split()[-1])
 
     def run(self, command, status=0):
         return self._here(*shlex.split(command), status=status, cwd=self.folder)
-
-    def image(self, name):
-        return self.run(f"muster image build {name}").split()[-1]
 
     def view(self, node):
         views = json.loads(self.on("n0").check_output("muster nodes --json"))

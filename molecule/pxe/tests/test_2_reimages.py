@@ -3,6 +3,7 @@ import time
 import pytest
 
 from controlplane.lab.layout import find_machine
+from controlplane.rollout.node import REBOOT
 
 IDENTITY = "cat /etc/machine-id /var/lib/muster/identity/ssh/ssh_host_ed25519_key.pub"
 PANIC = "] Kernel panic"
@@ -37,8 +38,8 @@ def test_a_corrupt_download_leaves_the_node_working_on_its_old_image(site):
 def test_a_power_cut_in_mid_write_leaves_the_node_working_on_its_old_image(site, meanwhile):
     before = site.view("v1")
     reimage = meanwhile(site.run, "muster reimage v1 --image next", status=1)
-    half_written = "find /run/muster-disk/muster/draft -size +80M 2>/dev/null | grep -q ."
-    site.on("v1").check_output("timeout 600 sh -c %s", f"until {half_written}; do sleep 1; done; sync")
+    half_written = "find /run/muster-disk/muster/draft -size +20M 2>/dev/null | grep -q ."
+    site.on("v1").check_output("timeout 600 sh -c %s", f"until {half_written}; do sleep 0.3; done; sync")
     site.cut_power("v1")
     site.restore_power("v1")
     site.wait_for_new_nanny("v1", before)
@@ -63,8 +64,9 @@ def test_a_re_image_succeeds_on_a_disk_and_without_one_and_keeps_identity_and_ho
 @pytest.mark.long
 def test_an_interrupted_re_image_is_finished_by_running_it_again(site, record_property):
     """It also times that re-image against a plain reboot. docs/disk.md has the method."""
-    before, began = site.view("v1"), time.time()
-    site.on("v1").run("systemctl reboot")
+    before = site.view("v1")
+    site.on("v1").check_output(REBOOT)
+    began = time.time()
     site.wait_for_new_nanny("v1", before)
     reboot = time.time() - began
 
