@@ -17,7 +17,7 @@ from benchmarks.peers import NEEDS
 from benchmarks.row import ROWS
 
 PROJECT = Path(__file__).parents[1]
-ON_REQUEST = ("site", "soak")
+ON_REQUEST = ("site", "soak", "images")
 LONGEST_ROW = 1200
 # No socket is reachable from outside, and no process outlives its row.
 APART = ("unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
@@ -76,8 +76,8 @@ def _measure(name: str, peers: list[str], tiny: bool) -> Row:
     # On a disk, where /tmp may be memory: the head's syncs are part of what is measured.
     with tempfile.TemporaryDirectory(prefix="muster-bench-", dir="/var/tmp") as folder:
         command = [sys.executable, "-m", "benchmarks.row", name, folder, str(int(tiny)), *peers]
-        # The lab has namespaces of its own.
-        apart = [] if name == "site" else [*APART, "sh", "-ec", PREPARE, "sh"]
+        # The lab has namespaces of its own, and a build needs the mirrors.
+        apart = [] if name in ("site", "images") else [*APART, "sh", "-ec", PREPARE, "sh"]
         subprocess.run(
             [*apart, *command], cwd=PROJECT, stdin=subprocess.DEVNULL, timeout=LONGEST_ROW, check=True
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks import commands, fleet, lab, soak, throughput
+from benchmarks import commands, fleet, images, lab, soak, throughput
 from benchmarks.rig import Rig
 
 ROWS = {
@@ -21,6 +21,7 @@ ROWS = {
     "idle": soak.idle,
     "site": lab.site,
     "soak": soak.soak,
+    "images": images.images,
 }
 
 if __name__ == "__main__":

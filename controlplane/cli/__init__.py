@@ -33,6 +33,7 @@ MODULES = {
     "lab": ["lab"],
 }
 COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}
+CONTROLLERS_OWN = ("ansible", "ansible_runner", "packaging")  # heads and nodes do without these
 
 
 class Muster(click.Group):
@@ -54,6 +55,11 @@ class Muster(click.Group):
         except MusterError as error:
             click.echo(f"muster: {error}", err=True)
             ctx.exit(error.exit_status)
+        except ModuleNotFoundError as error:
+            if str(error.name).partition(".")[0] not in CONTROLLERS_OWN:
+                raise
+            click.echo("muster: this machine has no Ansible; run this where you run site.yml", err=True)
+            ctx.exit(2)
         except BrokenPipeError:
             raise  # Click ends quietly
         except OSError as error:

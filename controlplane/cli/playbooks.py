@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +48,6 @@ class Playbooks:
         self, name: str, variables: Mapping[str, object], limit: Sequence[str] = (), check: bool = False
     ) -> dict[str, Any]:
         """Returns what the playbook hands over with set_stats."""
-        if not find_spec("ansible"):
-            raise BadInput("this machine has no Ansible; run this command where you run site.yml")
         from ansible.config.manager import ConfigManager  # slow to import
 
         from controlplane.provision.playbook import run_ansible

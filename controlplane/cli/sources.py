@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +38,6 @@ class Sources:
 
     def find(self) -> list[Path]:
         """Those given, or the site's. Call it before Ansible is imported, which reads its settings then."""
-        if not find_spec("ansible"):
-            raise BadInput("an inventory needs Ansible, which is not here; run this on the admin's machine")
         if not self.in_site():
             if not self.paths:
                 raise BadInput("this is not a site's folder; go to one, or name the inventory with -i")

@@ -29,6 +29,7 @@ def run_playbook(
         settings = {
             "ANSIBLE_CONFIG": str(BUNDLE / "ansible.cfg"),
             "ANSIBLE_ROLES_PATH": os.pathsep.join(map(str, search_path("roles"))),
+            "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": "ignore",  # an image's name may have a dash
         }
         run_ansible(name, ["--inventory", file.name], variables, log, say, settings=settings)
 

@@ -19,13 +19,18 @@ def test_a_node_gets_what_its_libraries_need_and_no_ansible():
     assert not {"ansible-core", "fabric", "pytest"} & needed.keys()
 
 
-def test_the_wheels_alone_run_muster(tmp_path):
+def test_the_wheels_alone_run_muster_and_send_admins_to_the_controller(tmp_path):
     venv.create(tmp_path)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "--quiet"]
     subprocess.run([*pip, "--no-index", "--no-deps", "--no-compile", *wheels(HERE, head=True)], check=True)
     # The help imports every command's module.
     shown = subprocess.check_output([tmp_path / "bin/muster", "--help"], text=True, cwd=tmp_path)
     assert "nanny" in shown
+    for command in ("image build base", "rollout", "docs -i . --out manual", "inventory check -i ."):
+        done = subprocess.run(
+            f"bin/muster {command}", shell=True, text=True, cwd=tmp_path, capture_output=True
+        )
+        assert (done.returncode, "run this where you run site.yml" in done.stderr) == (2, True), done.stderr
 
 
 def test_musters_own_wheel_is_the_same_whenever_it_is_packed(tmp_path, monkeypatch):
