@@ -19,6 +19,7 @@ packages:
   # To install itself on a disk
   - dosfstools
   - e2fsprogs
+  - efibootmgr
   - fdisk
   - grub-efi-amd64-bin
   - grub-pc-bin

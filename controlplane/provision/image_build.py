@@ -1,6 +1,5 @@
 """From a definition to an image in the store. The role `muster_image` does the work."""
 
-import os
 import platform
 import shutil
 import time
@@ -67,9 +66,6 @@ def resolve_image(reference: str, on_head: Sequence[Image], say: Say, packages: 
 
 def current_image(definition: Definition, images: Sequence[Image]) -> Image | None:
     """The newest of these that is what a build would make, Debian's updates aside."""
-    if os.environ.get("MUSTER_IMAGES_STALE"):
-        named = [image for image in images if image.name == definition.name]
-        return max(named, key=lambda image: image.built_at, default=None)
     muster = _muster_digest(definition)
     return next((image for image in _built_from(definition, images) if image.muster == muster), None)
 
