@@ -45,7 +45,7 @@ class ActionModule(ActionBase):
     def _on_head(self, **arguments: object) -> dict[str, Any]:
         result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=self._variables)
         if result.get("failed"):
-            raise AnsibleActionFail(result["msg"], result=result)
+            raise AnsibleActionFail(result.get("msg", "the module failed on the head"), result=result)
         return result
 
     def _send(self, image: Image) -> None:
