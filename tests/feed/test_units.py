@@ -54,7 +54,11 @@ def test_an_absolute_name_in_an_archive_is_refused(tmp_path):
     assert list(tmp_path.iterdir()) == [tmp_path / "unit"]
 
 
-@pytest.mark.parametrize("data", [b"", b"<html>", gzip.compress(b"text"), packed(member("a"))[:-10]])
+@pytest.mark.parametrize(
+    "data",
+    [b"", b"<html>", gzip.compress(b"text"), packed(member("a"))[:-10]],
+    ids=["empty", "html", "no tar", "cut short"],
+)
 def test_what_is_no_whole_archive_is_refused(tmp_path, data):
     with pytest.raises(BadInput, match="not a whole gzipped tar"):
         archive.unpack(io.BytesIO(data), tmp_path / "unit", 2**20)
