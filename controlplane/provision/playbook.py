@@ -62,6 +62,8 @@ def run_ansible(
                 **settings,
                 CONSOLE: f"{work}/console",
                 "ANSIBLE_NOCOLOR": "1",
+                # Within another run, as when a rollout builds an image, ansible-runner would extend itself.
+                "ANSIBLE_STDOUT_CALLBACK": "default",
                 "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             },
             passwords=dict(passwords or {}),
