@@ -49,6 +49,7 @@ def test_this_machine_has_no_link_to_the_lab(here):
 
 def test_a_wrong_host_key_is_refused(here, tmp_path):
     ssh = ["ssh", "-F", LAB / "ssh/config", "-S", "none", "-o", f"UserKnownHostsFile={tmp_path}/known"]
+    ssh += ["-o", "GlobalKnownHostsFile=/dev/null"]  # or the cluster's CA would vouch for the real key
     known = (LAB / "ssh/known_hosts").read_text().splitlines()
     (tmp_path / "known").write_text(f"{known[1].split()[0]} {known[2].split(maxsplit=1)[1]}\n")
     assert "Host key verification failed" in here(*ssh, "n1", "true", status=255)
