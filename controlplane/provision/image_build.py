@@ -42,7 +42,8 @@ def build_image(definition: Definition, say: Say, *, afresh: bool = False) -> Im
             if built := _built_from(ancestor, built_images()):
                 start, steps = built[0], definition.lineage()[done:]
         for step in steps:
-            start = _build(step, start, say)
+            nearer = None if afresh else one_package_short(step, built_images())
+            start = _build(step, nearer or start, say)
         assert start
         # With every step done before, only Muster itself has changed.
         image = start if steps else _build(definition, start, say)
@@ -78,6 +79,15 @@ def _built_from(definition: Definition, images: Sequence[Image]) -> list[Image]:
     return sorted(found, key=lambda image: -image.built_at)
 
 
+def one_package_short(definition: Definition, images: Sequence[Image]) -> Image | None:
+    """An earlier build to add that package to. A site's roles need not bear being applied twice."""
+    for package in definition.packages if definition.parent and not definition.sites_roles() else ():
+        others = [other for other in definition.packages if other != package]
+        if built := _built_from(msgspec.structs.replace(definition, packages=others), images):
+            return built[0]
+    return None
+
+
 def recipe_of(definition: Definition) -> str:
     return value_digest([platform.machine(), *(ancestor.digest() for ancestor in definition.lineage())])
 
@@ -88,7 +98,7 @@ def _muster_digest(definition: Definition) -> str:
 
 
 def _build(definition: Definition, start: Image | None, say: Say) -> Image:
-    """`start` is the parent, or this very definition's image with another Muster in it."""
+    """`start` is the parent, or an earlier image of this name: one package short, or with another Muster."""
     is_update = start is not None and start.recipe == recipe_of(definition)
     say(f"{'Updating Muster in' if is_update else 'Building'} the image {definition.name}")
     started, muster = time.time(), _muster_digest(definition)
@@ -107,7 +117,7 @@ def _build(definition: Definition, start: Image | None, say: Say) -> Image:
         image = Image(
             id=file_digest(work / ROOT),
             name=definition.name,
-            parent=(start.parent if is_update else start.id) if start else None,
+            parent=(start.parent if start.name == definition.name else start.id) if start else None,
             recipe=recipe_of(definition),
             muster=muster,
             release=definition.release,

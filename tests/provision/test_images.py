@@ -17,6 +17,8 @@ from controlplane.model.images import ROOT, Image
 from controlplane.model.imaging import Arming, Trial, Verdict
 from controlplane.model.machines import Cluster, Machine
 from controlplane.provision import image_build, image_contents, image_packages, image_store
+from controlplane.provision.image_build import one_package_short, recipe_of
+from controlplane.provision.image_definition import read_definition
 from controlplane.provision.image_diff import FILES
 
 DAY = 86400
@@ -181,3 +183,14 @@ def test_the_controller_keeps_the_newest_the_recent_and_what_the_lab_has(make, s
     (tmp_path / "lab").hardlink_to(store / in_lab.id / ROOT)
     assert image_store.prune() == [old]
     assert len(image_store.built_images()) == 6
+
+
+def test_only_an_added_package_builds_on_the_last_image(make):
+    compute, replace = read_definition("compute"), msgspec.structs.replace
+    last = replace(make(), recipe=recipe_of(compute))
+    more = replace(compute, packages=["bc", *compute.packages])
+    assert one_package_short(more, [last]) == last
+    assert one_package_short(replace(compute, packages=compute.packages[1:]), [last]) is None
+    assert one_package_short(replace(more, sources=["deb file:/srv trixie main"]), [last]) is None
+    newer_base = replace(last, name="base", recipe=recipe_of(compute.parent), bootstrapped_at=1)
+    assert one_package_short(more, [last, newer_base]) is None
