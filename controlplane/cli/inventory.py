@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from controlplane.cli.output import printable
+from controlplane.cli.sources import ask_vault_option, vault_id_option
 from controlplane.model.errors import BadInput
 from controlplane.model.units import counted
 
@@ -25,15 +26,8 @@ def inventory() -> None:
     required=True,
     help="An inventory file or folder. Several are merged, as Ansible merges them.",
 )
-@click.option(
-    "--vault-password-file",
-    "--vault-id",
-    "vault_ids",
-    metavar="[LABEL@]FILE",
-    multiple=True,
-    help="Where the password of vaulted values is.",
-)
-@click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of vaulted values.")
+@vault_id_option
+@ask_vault_option
 def check(sources: tuple[Path, ...], vault_ids: tuple[str, ...], ask_vault_pass: bool) -> None:
     """List every mistake in an inventory, without connecting to any host."""
     from controlplane.provision import inventory, inventory_source  # Ansible is slow to import

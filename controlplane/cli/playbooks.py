@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from controlplane.cli.output import printable
+from controlplane.cli.sources import ask_vault_option, vault_id_option
 from controlplane.model.errors import BadInput
 from controlplane.model.nodes import NODE_NAME
 from controlplane.provision.bundle import BUNDLE
@@ -20,15 +21,8 @@ from controlplane.provision.bundle import BUNDLE
 SLOW = 10  # seconds; quicker steps are left to the nodes' phases
 OPTIONS = [
     click.option("-i", "--inventory", "sources", metavar="PATH", multiple=True, help="Default: the site's."),
-    click.option(
-        "--vault-password-file",
-        "--vault-id",
-        "vault_ids",
-        metavar="[LABEL@]FILE",
-        multiple=True,
-        help="Where the password of vaulted values is.",
-    ),
-    click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of vaulted values."),
+    vault_id_option,
+    ask_vault_option,
     click.option("-K", "--ask-become-pass", is_flag=True, help="Ask for the password of sudo."),
     click.option("-e", "--extra-vars", metavar="KEY=VALUE", multiple=True, help="As for ansible-playbook."),
 ]

@@ -12,19 +12,23 @@ import click
 from controlplane.model.errors import BadInput
 from controlplane.provision.bundle import BUNDLE
 
+vault_id_option = click.option(
+    "--vault-password-file",
+    "--vault-id",
+    "vault_ids",
+    metavar="[LABEL@]FILE",
+    multiple=True,
+    help="Where the password of vaulted values is.",
+)
+ask_vault_option = click.option(
+    "-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of vaulted values."
+)
 OPTIONS = [
     click.option(
         "-i", "--inventory", "paths", type=Path, metavar="PATH", multiple=True, help="Default: the site's."
     ),
-    click.option(
-        "--vault-password-file",
-        "--vault-id",
-        "vault_ids",
-        metavar="[LABEL@]FILE",
-        multiple=True,
-        help="Where the password of vaulted values is.",
-    ),
-    click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of vaulted values."),
+    vault_id_option,
+    ask_vault_option,
 ]
 
 
