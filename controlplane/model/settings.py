@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -153,8 +153,8 @@ def parse_settings(kind: type[Settings], typed: Mapping[str, Any]) -> Settings:
         # YAML reads a bare `off` as false.
         if fields[key].default is None and str(value).lower() in ("off", "false", "none"):
             continue
-        if isinstance(value, str) and get_origin(fields[key].type) is tuple:
-            value = [item.strip() for item in value.split(",") if item.strip()]
+        if isinstance(value, str):
+            value = _split(key, value, fields[key].type)
         parse = _PARSERS.get(fields[key].type)
         try:
             values[key] = parse(str(value)) if parse else value
@@ -164,6 +164,17 @@ def parse_settings(kind: type[Settings], typed: Mapping[str, Any]) -> Settings:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"bad setting: {str(error).replace('$.', '')}") from None
+
+
+def _split(key: str, typed: str, kind: Any) -> Any:
+    """`a,b` for a list, and `a=1,b=2` for a mapping."""
+    shapes = {get_origin(each) for each in (kind, *get_args(kind))}
+    items = [item.strip() for item in typed.split(",") if item.strip()]
+    if dict not in shapes:
+        return items if tuple in shapes else typed
+    if wrong := [item for item in items if "=" not in item]:
+        raise BadInput(f"setting {key}: {wrong[0]!r} is not NAME=VALUE")
+    return {name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items)}
 
 
 def read_settings(kind: type[Settings], path: Path) -> Settings:

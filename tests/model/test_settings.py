@@ -20,6 +20,14 @@ def test_values_are_read_as_people_type_them():
     assert parse_settings(HeadSettings, typed) == expected
 
 
+def test_lists_and_mappings_are_typed_with_commas():
+    typed = {"head_host": "h", "gpus": "0, 1", "labels": "rack=a,use=night"}
+    settings = parse_settings(NannySettings, typed)
+    assert (settings.gpus, settings.labels) == (("0", "1"), {"rack": "a", "use": "night"})
+    with pytest.raises(BadInput, match="labels: 'rack' is not NAME=VALUE"):
+        parse_settings(NannySettings, typed | {"labels": "rack"})
+
+
 @pytest.mark.parametrize("off", ["off", "OFF", False, None])
 def test_what_is_off_by_default_can_be_turned_off(off):
     assert parse_settings(HeadSettings, {"yacs_port": off, "max_time": off}) == HeadSettings()
