@@ -6,21 +6,21 @@ from typing import Any
 
 import click
 
-from controlplane.model.errors import MusterError
+from controlplane.model.errors import MusterError, suggest
 
 # Each module defines its commands under their own names, with `_` for `-`.
 MODULES = {
     "submit": ["run", "submit"],
     "jobs": ["wait", "show", "queue", "logs", "why", "cancel", "retry", "extend"],
-    "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
     "report": ["report"],
     "feed": ["feed"],
     "catalog": ["catalog"],
+    "local": ["local"],
+    "nodes": ["nodes", "blacklist", "report-bad", "drain", "resume", "leave", "forget"],
     "rebuild": ["rebuild-head"],
     "backup": ["backup", "held", "release"],
     "daemons": ["head", "nanny", "boot-service", "renew"],
     "discover": ["discover"],
-    "local": ["local"],
     "init": ["init"],
     "inventory": ["inventory"],
     "image": ["image"],
@@ -33,6 +33,17 @@ MODULES = {
     "lab": ["lab"],
 }
 COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}
+# In the help, each heading stands before this command.
+HEADINGS = {"run": "Jobs", "nodes": "Nodes", "rebuild-head": "The head and the daemons", "init": "The site"}
+# What a newcomer may try first.
+GUESSES = {
+    "status": "queue",
+    "jobs": "queue",
+    "list": "queue",
+    "kill": "cancel",
+    "stop": "cancel",
+    "help": "--help",
+}
 CONTROLLERS_OWN = ("ansible", "ansible_runner", "packaging")  # heads and nodes do without these
 
 
@@ -48,6 +59,27 @@ class Muster(click.Group):
         gc.enable()
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (typed := args[0]) not in COMMANDS and not ctx.resilient_parsing:
+            remedy = f"did you mean {GUESSES[typed]}?" if typed in GUESSES else suggest(typed, COMMANDS)
+            ctx.fail(f"No such command {typed!r}; {remedy}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under headings, and each with its whole first sentence."""
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name in COMMANDS:
+            if name in HEADINGS:
+                rows = sections[HEADINGS[name]] = []
+            command = self.get_command(ctx, name)
+            assert command
+            rows.append((name, command.get_short_help_str(limit=200)))
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from controlplane.cli.completion import complete_node
 from controlplane.cli.output import json_option, print_json, print_table
 from controlplane.client.transport import local_folder
 from controlplane.lab.local import LocalCluster
@@ -18,8 +19,8 @@ def local() -> None:
 
 
 @local.command()
-@click.option("--nodes", type=click.IntRange(0, MAX_NODES), help="Default: 3.")
-@click.option("--slots", type=click.IntRange(1), help="On each node. Default: 4.")
+@click.option("--nodes", type=click.IntRange(0, MAX_NODES), metavar="N", help="At first, 3.")
+@click.option("--slots", type=click.IntRange(1), metavar="N", help="On each node. At first, 4.")
 @click.option("--config", type=click.Path(path_type=Path), help="A YACS workers file, in place of those two.")
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the head or the nannies."
@@ -49,9 +50,9 @@ def status(as_json: bool) -> None:
 
 
 @local.command()
-@click.argument("node")
+@click.argument("node", shell_complete=complete_node)
 def kill(node: str) -> None:
-    """Cut a node's power: its nanny, its tasks and its scratch space are gone."""
+    """Cut a node's power. Its nanny, its tasks and its scratch space are gone."""
     LocalCluster(local_folder()).kill(node)
 
 
