@@ -1,6 +1,6 @@
 """From records to what a caller is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import UNSET
@@ -81,8 +81,18 @@ def node_view(head: Head, node: Node, info: bool) -> NodeView:
 
 def _step_view(job: JobRecord, spec: Job, name: str) -> StepView:
     step = spec.step(name)
-    values = {"MUSTER_JOB": str(job.id), "MUSTER_TASK": step.task_name(0) if step.size == 1 else f"{name}.*"}
-    return StepView(name, step.command, step.in_place or fill(destination(spec, step), values))
+    index = str(step.index(0)) if step.size == 1 else "*"
+    values = {"MUSTER_JOB": str(job.id), "MUSTER_TASK": f"{name}.{index}", "MUSTER_INDEX": index}
+
+    def shown(templates: Iterable[str | None]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(fill(template, values) for template in templates if template))
+
+    usual = destination(spec, step)
+    folders = shown([output.to or usual for output in step.outputs or ()] or [usual])
+    view = StepView(name, step.command, step.in_place or ", ".join(folders), is_script=bool(step.script))
+    if step.in_place and step.script:
+        view.own_logs = shown([step.stdout, step.stderr])
+    return view
 
 
 def _tasks(store: Store, job: JobRecord, spec: Job, private: bool, limit: int) -> Iterator[TaskView]:

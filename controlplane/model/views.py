@@ -37,8 +37,11 @@ class TaskView(Struct):
 
 class StepView(Struct):
     name: str
-    command: tuple[str, ...]
+    command: tuple[str, ...]  # of a script, its arguments
     results: str | None
+    is_script: bool = False
+    # Set if its output goes straight to files and not to the head: those of them that are known.
+    own_logs: tuple[str, ...] | None = None
 
 
 class JobView(Struct, kw_only=True):
