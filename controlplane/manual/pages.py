@@ -11,7 +11,7 @@ from controlplane.manual import head
 from controlplane.manual.discretion import HIDDEN
 from controlplane.manual.drawing import draw
 from controlplane.manual.site import Node, Overview, Site
-from controlplane.manual.state import State
+from controlplane.manual.state import STATE, State
 from controlplane.model import backups
 from controlplane.model.units import counted, format_duration, format_size
 from controlplane.provision.head_items import documented
@@ -29,6 +29,11 @@ KINDS = {
     "adopted": "Adopted",
     "ssh": "By SSH",
 }
+
+
+def sites_copy(site: Site, state: State | None) -> dict[str, str]:
+    """The pages, and the state from which `muster docs` can write them again."""
+    return render(site, state) | ({STATE: state.filtered(site.discreet).encoded()} if state else {})
 
 
 def render(site: Site, state: State | None) -> dict[str, str]:

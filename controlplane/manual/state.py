@@ -1,15 +1,17 @@
 """What the manual shows of the live cluster.
 
-It holds no secret, since a copy stays in the site's folder. It holds nothing that changes by the minute, such
+It is filtered before a copy is saved in the site's folder. It holds nothing that changes by the minute, such
 as who is up or busy, so that the manual changes only when the cluster does.
 """
 
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controlplane.model.errors import BadInput
 from controlplane.model.images import Image
@@ -42,6 +44,14 @@ class State(Struct, frozen=True, kw_only=True):
     machines: dict[str, Seen] = {}
     images: list[Image] = []  # those on the head, the newest first
     smoke: dict[str, Smoke] = {}  # by image
+
+    def filtered(self, discreet: Callable[[str], str]) -> "State":
+        """Fit to be saved or shown. The reports are its only free text."""
+        smoke = {
+            image: replace(result, lines=tuple(map(discreet, result.lines)))
+            for image, result in self.smoke.items()
+        }
+        return replace(self, smoke=smoke)
 
     def encoded(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self, order="sorted"), indent=1).decode() + "\n"

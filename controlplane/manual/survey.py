@@ -27,7 +27,7 @@ HEAD_SETTINGS = Path("/etc/muster/head.json")
 
 
 class Survey(Struct, kw_only=True):
-    """All that drift is judged by. Unlike the state, it may hold secrets."""
+    """All that drift is judged by. It may hold secrets."""
 
     state: State
     roster: list[NodeView]
@@ -67,9 +67,14 @@ def survey(items: Sequence[Sequence[str]] = ()) -> Survey:
 
 
 def smoke_of(verdict: Verdict) -> Smoke:
-    """A failure's report goes on with the job's output, which is for the admins alone."""
+    """A failure's report says what failed, and after a colon or on further lines quotes an error or output.
+
+    Those may hold a secret in a form that no filter knows, so they are for the admins alone.
+    """
     lines = verdict.report.splitlines()
-    return Smoke(verdict.approved, verdict.at, tuple(lines if verdict.approved else lines[:1]))
+    if not verdict.approved:
+        lines = [line.partition(": ")[0] for line in lines[:1]]
+    return Smoke(verdict.approved, verdict.at, tuple(lines))
 
 
 def inspect_item(kind: str, name: str) -> dict[str, str]:

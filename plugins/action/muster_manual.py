@@ -7,9 +7,8 @@ from ansible.plugins.action import ActionBase
 
 from controlplane.manual.folder import SITES_COPY, write_files
 from controlplane.manual.head import manual_place
-from controlplane.manual.pages import render
+from controlplane.manual.pages import PAGES, sites_copy
 from controlplane.manual.reading import folder_of_play, site_of_play
-from controlplane.manual.state import STATE
 from controlplane.manual.survey import Survey
 from controlplane.model.errors import MusterError
 
@@ -24,14 +23,15 @@ class ActionModule(ActionBase):
         state = msgspec.json.decode(surveyed["survey"], type=Survey).state if "survey" in surveyed else None
         try:
             site = site_of_play(self._templar, task_vars)
-            pages = render(site, state)
+            files = sites_copy(site, state)
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
         try:
-            changed = write_files(copy, pages | ({STATE: state.encoded()} if state else {}), rehearsal)
+            changed = write_files(copy, files, rehearsal)
         except OSError as error:  # no reason to call a rollout failed
             self._display.warning(f"The manual in {copy} is out of date: {error.strerror}")
             changed = False
+        pages = {name: files[name] for name in PAGES}
         sent = self._execute_module("muster_manual", {"pages": pages}, task_vars=task_vars) if state else {}
         if sent.get("failed"):
             return {"failed": True, "msg": sent["msg"]}

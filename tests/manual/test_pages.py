@@ -16,8 +16,8 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 from controlplane.cli import main
 from controlplane.manual.drawing import LETTER, draw
 from controlplane.manual.folder import write_files
-from controlplane.manual.pages import render
-from controlplane.manual.site import Overview, Site
+from controlplane.manual.pages import render, sites_copy
+from controlplane.manual.site import VAULTED, Overview, Site
 from controlplane.manual.survey import smoke_of
 from controlplane.model.imaging import Verdict
 from controlplane.provision.site import init_site
@@ -131,6 +131,29 @@ def test_the_role_is_not_misled_by_what_earlier_plays_have_registered(tmp_path):
 def test_a_failed_smoke_jobs_output_stays_with_the_admins():
     verdict = Verdict(image="a", name="b", approved=False, at=0, report="It failed:\n  licence 1234")
     assert smoke_of(verdict).lines == ("It failed:",)
+
+
+@pytest.mark.parametrize(
+    ("approved", "report", "kept"),
+    [
+        (False, "'Fetch the licence' failed: 403 for U0VDUkVU, in base 64", "'Fetch the licence' failed"),
+        (False, "n1 failed. Its trial boot failed: ssh said SECRET", "n1 failed. Its trial boot failed"),
+        (False, "'Log in with SECRET one' failed: no", "(hidden)"),
+        (False, "'Check SECRET two' failed: no", "(hidden)"),
+        (
+            True,
+            "It passed on https://ada:SECRET@forge.invalid",
+            "It passed on https://(hidden)@forge.invalid",
+        ),
+    ],
+)
+def test_no_file_of_the_manual_quotes_an_error_or_a_secret_from_a_report(approved, report, kept):
+    hosts, groups = inventory(1)
+    hosts["n0"] |= {VAULTED: {"SECRET one", "[licence]\nSECRET\ttwo"}}
+    site, verdict = Site(hosts, groups), Verdict(image="", name="", approved=approved, at=0, report=report)
+    files = sites_copy(site, msgspec.structs.replace(state_of(site), smoke={NEW.id: smoke_of(verdict)}))
+    assert json.loads(files["state.json"])["smoke"][NEW.id]["lines"] == [kept]
+    assert not re.search("SECRET|U0VDUkVU", "".join(files.values()))
 
 
 def test_text_stays_text_in_pages_and_in_commands(tmp_path):
