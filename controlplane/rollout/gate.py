@@ -20,6 +20,13 @@ class Admitted(Struct, frozen=True):
     pardoned: bool = False  # it was rejected once, so having run it is no reason to get it again
 
 
+class Barred(Struct, frozen=True):
+    """The head has failed on an image that nodes use too. Stored under the image's id."""
+
+    head: str
+    report: str
+
+
 def canaries(image: str, admitted: Admitted | None, nodes: Mapping[str, Imaging]) -> set[str]:
     """A place is kept until the image has a verdict, or the node has left the inventory."""
     running = {name for name, node in nodes.items() if node.current == image}
@@ -29,14 +36,18 @@ def canaries(image: str, admitted: Admitted | None, nodes: Mapping[str, Imaging]
 def refusal(name: str, image: str, verdict: Verdict | None, taken: set[str]) -> str | None:
     """Why the node may not get the image, where `taken` are the image's canaries."""
     if verdict and not verdict.approved:
-        why = verdict.report.partition("\n")[0].rstrip(".")
-        return f"the image {image[:12]} was rejected ({why}); build a new one, or use --retry-rejected"
+        return _rejection(image, verdict.report)
     if verdict or name in taken or len(taken) < CANARIES:
         return None
     return (
         f"the image {image[:12]} is not approved, and only {CANARIES} nodes may try it "
         f"({', '.join(sorted(taken)[:CANARIES])}); re-image those first, or use `muster rollout`"
     )
+
+
+def _rejection(image: str, report: str, scope: str = "") -> str:
+    why = report.partition("\n")[0].rstrip(".")
+    return f"the image {image[:12]} was rejected{scope} ({why}); build a new one, or use --retry-rejected"
 
 
 def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
@@ -46,6 +57,9 @@ def admit(ledger: Ledger, images: Mapping[str, str]) -> dict[str, str]:
         nodes, verdicts = ledger.nodes(), ledger.verdicts()
         for name, image in images.items():
             ledger.node(name)
+            if (barred := ledger.get(Barred, image)) and barred.head == name:
+                refused[name] = _rejection(image, barred.report, " for the head")
+                continue
             verdict = verdicts.get(image)
             admitted = ledger.get(Admitted, image) or Admitted()
             if not verdict and nodes[name].previous == image and not admitted.pardoned:
@@ -68,6 +82,7 @@ def withdraw(ledger: Ledger, name: str, image: str) -> None:
 def pardon(ledger: Ledger, image: str) -> None:
     """A rejected image starts again as one that is not approved."""
     with ledger.transaction():
+        ledger.remove(Barred, image)
         if is_rejected(ledger.get(Verdict, image)):
             ledger.remove(Verdict, image)
             ledger.put(Admitted(pardoned=True), image)
@@ -102,6 +117,25 @@ def reject(ledger: Ledger, image: str, name: str, why: str) -> None:
     with ledger.transaction():
         if not is_rejected(ledger.get(Verdict, image)):
             ledger.put(Verdict(image=image, name=name, approved=False, at=time.time(), report=why), image)
+
+
+def judge_by_head(ledger: Ledger, head: str, result: Verdict) -> None:
+    """The head's trial says nothing of how nodes fare. An image that they use has their canaries to pass."""
+    image = result.image
+    with ledger.transaction():
+        nodes = {name: node for name, node in ledger.nodes().items() if name != head}
+        is_shared = canaries(image, ledger.get(Admitted, image), nodes) or any(
+            node.machine.image in (result.name, image) or node.previous == image for node in nodes.values()
+        )
+        if result.approved:
+            ledger.remove(Barred, image)
+            if not is_shared:
+                approve(ledger, result)
+        elif is_shared:
+            ledger.put(Barred(head, result.report), image)
+            withdraw(ledger, head, image)
+        else:
+            reject(ledger, image, result.name, result.report)
 
 
 def is_rejected(verdict: Verdict | None) -> bool:

@@ -84,21 +84,17 @@ def check(jobs: Mapping[str, Packed], register_time: float, smoke_time: float) -
 
 
 def passed(image: str, previous: str | None, report: str) -> None:
-    ledger, name = Ledger(), _name_of(image)
+    ledger = Ledger()
     with ledger.changing(_own_name(ledger)) as own:
         own.current, own.previous = image, previous
-        # An image that nodes are to run as well has their canaries to pass.
-        if sum(node.machine.image in (name, image) for node in ledger.nodes().values()) <= 1:
-            gate.approve(
-                ledger, Verdict(image=image, name=name, approved=True, at=time.time(), report=report)
-            )
+        _judge(ledger, image, report, approved=True)
     _trial_mark().unlink(missing_ok=True)
     shutil.rmtree(BEFORE)
 
 
 def failed(image: str, report: str) -> None:
     """On the former system. The trial may have left settings that this Muster does not know."""
-    gate.reject(Ledger(), image, _name_of(image), report)
+    _judge(Ledger(), image, report, approved=False)
     shutil.rmtree(KEPT, ignore_errors=True)
     for path in filter(lambda path: (BEFORE / path.name).exists(), (Path(KEPT), STORED)):
         (BEFORE / path.name).replace(path)
@@ -109,6 +105,11 @@ def failed(image: str, report: str) -> None:
         output_of("systemctl", "start", "muster-head")
         _trial_mark().unlink(missing_ok=True)
         _resume_own_node(Client())
+
+
+def _judge(ledger: Ledger, image: str, report: str, *, approved: bool) -> None:
+    result = Verdict(image=image, name=_name_of(image), approved=approved, at=time.time(), report=report)
+    gate.judge_by_head(ledger, _own_name(ledger), result)
 
 
 def _smoke(client: Client, jobs: Mapping[str, Packed], timeout: float) -> str:

@@ -5,9 +5,10 @@ import subprocess
 import pytest
 
 from controlplane.model.errors import MusterError
+from controlplane.model.imaging import Verdict
 from controlplane.rollout import gate, runs
 from controlplane.rollout.controller import has_died, run_id
-from tests.rollout.simulation import NEW, World
+from tests.rollout.simulation import NEW, OLD, World
 
 
 @pytest.fixture
@@ -60,3 +61,33 @@ def test_a_rehearsal_takes_no_place(ledger):
     with ledger.transaction(keep=False):
         gate.admit(ledger, {"n1": NEW, "n2": NEW})
     assert gate.admit(ledger, {"n3": NEW, "n4": NEW}) == {}
+
+
+def heads_trial(ledger, image, name, approved):
+    assert gate.admit(ledger, {"n0": image}) == {}
+    gate.judge_by_head(
+        ledger, "n0", Verdict(image=image, name=name, approved=approved, at=0, report="No NFS")
+    )
+
+
+@pytest.mark.parametrize(("image", "name"), [(OLD, "renamed"), (NEW, "compute")])
+def test_a_head_that_fails_on_the_nodes_image_is_alone_in_being_refused_it(ledger, image, name):
+    before = ledger.verdicts()
+    heads_trial(ledger, image, name, approved=False)
+    assert ledger.verdicts() == before
+    refused = gate.admit(ledger, dict.fromkeys(["n0", "n1", "n2"], image))
+    assert list(refused) == ["n0"]
+    assert "was rejected for the head (No NFS)" in refused["n0"]
+    gate.approve(ledger, Verdict(image=image, name=name, approved=True, at=0, report=""))
+    assert gate.admit(ledger, {"n0": image})
+    gate.pardon(ledger, image)
+    assert gate.admit(ledger, {"n0": image}) == {}
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_the_heads_trial_decides_only_for_an_image_of_its_own(approved):
+    ledger = World(1).ledger
+    heads_trial(ledger, NEW, "compute", approved)
+    assert NEW not in ledger.verdicts()
+    heads_trial(ledger, own := "d" * 64, "head", approved)
+    assert ledger.verdicts()[own].approved is approved
