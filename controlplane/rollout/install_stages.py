@@ -1,5 +1,6 @@
 """How far a node's install has come, as the ledger and the roster tell it. No I/O."""
 
+import math
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -27,13 +28,28 @@ class Stage(NamedTuple):
     is_untouched: bool = False  # by the install that failed
 
 
+def has_booted_unannounced(install: Install, node: Imaging, view: NodeView | None) -> bool:
+    """The power failed between the installer's last write and its last word, and the disk has booted since.
+
+    No node enrols while it is connected, so a nanny that is heard after that is not the one from before.
+    """
+    if not (node.armed and node.armed.enrolled):
+        return False
+    enrolled = max((phase.at for phase in node.phases if phase.name == "enrolled"), default=math.inf)
+    return _is_heard(view, install.image, enrolled)
+
+
+def _is_heard(view: NodeView | None, image: str, since: float) -> bool:
+    return bool(view and view.state is Liveness.UP and view.image == image and view.seen_at > since)
+
+
 def stage(install: Install, node: Imaging, view: NodeView | None, now: float) -> Stage:
     if install.armed_at is None:
         return Stage("due")
     phases = {phase.name: phase for phase in node.phases if phase.at >= install.armed_at}
     if installed := phases.get("installed"):
         # The head may not yet have missed the nanny from before the install.
-        if view and view.state is Liveness.UP and view.image == install.image and view.seen_at > installed.at:
+        if _is_heard(view, install.image, installed.at):
             return Stage("registered")
         if now <= installed.at + node.machine.trial_time:
             return Stage("booting")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from controlplane.boot.choices import finish_install
 from controlplane.boot.ledger import Ledger
 from controlplane.client import Client
 from controlplane.model.errors import BadInput
@@ -13,7 +14,7 @@ from controlplane.model.nodes import REIMAGE, Liveness
 from controlplane.model.units import counted, format_duration
 from controlplane.model.views import NodeView
 from controlplane.rollout import gate
-from controlplane.rollout.install_stages import Install, Stage, stage
+from controlplane.rollout.install_stages import Install, Stage, has_booted_unannounced, stage
 
 AT_ONCE = 32  # they all fetch the image from the head
 UNDER_WAY = ("armed", "installing", "booting")
@@ -102,6 +103,8 @@ class Installer:
         """A node that has failed is disarmed at once, whatever the others are doing."""
         self._look()
         with self.ledger.transaction():
+            for name in names:
+                self._notice_boot(name)
             found = {name: self._stage(name) for name in names}
             for name in names:
                 if found[name].name == "failed":
@@ -143,6 +146,13 @@ class Installer:
         wipes = {"wipe_disk": name in self.wipe_disk, "wipe_state": name in self.wipe_state}
         self.disarm(name, "the install starts again")
         self.ledger.put(Install(image=image, was_serving=was_serving, armed_at=None, **wipes), name)
+
+    def _notice_boot(self, name: str) -> None:
+        install = self._install(name)
+        if has_booted_unannounced(install, self.ledger.node(name), self._views.get(name)):
+            with self.ledger.changing(name) as node:
+                finish_install(node)
+            self.ledger.note(name, "installed", f"{install.image[:12]}, as its nanny shows")
 
     def _needs_arming(self, name: str, image: str) -> bool:
         """Or else an earlier run has it under way, just as this one would."""

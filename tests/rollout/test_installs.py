@@ -14,6 +14,7 @@ from controlplane.model.nodes import REIMAGE
 from controlplane.rollout import gate
 from controlplane.rollout.install_stages import Install, stage
 from controlplane.rollout.installer import AT_ONCE, Installer
+from tests.local_cluster import until
 
 OLD, NEW = "a" * 64, "b" * 64
 # n1 has a nanny, and the others have never been heard.
@@ -132,3 +133,18 @@ def test_the_nanny_from_before_an_install_is_not_taken_for_the_new_one(rack):
     view, installed_at = replace(rack.client.nodes()[0], image=NEW), node.phases[-1].at
     stages = [stage(install, node, replace(view, seen_at=installed_at + after), 0) for after in (-1, 1)]
     assert [reached.name for reached in stages] == ["booting", "registered"]
+
+
+def test_a_node_that_lost_power_just_before_it_said_installed_is_known_by_its_nanny(rack, monkeypatch):
+    nodes = rack.client.nodes
+    monkeypatch.setattr(rack.client, "nodes", lambda: [replace(view, image=NEW) for view in nodes()])
+    rack.start("n1", fresh=True)
+    rack.boot("n1", "installing")
+    until(lambda: nodes()[0].seen_at > rack.ledger.node("n1").phases[-1].at)
+    assert rack.stage("n1").name == "installing"  # it has not enrolled, so that is the former nanny
+
+    with rack.ledger.changing("n1") as node:
+        node.armed.enrolled = "its keys"
+    rack.ledger.note("n1", "enrolled")
+    until(lambda: rack.stage("n1").name == "registered")
+    assert (rack.ledger.node("n1").current, rack.ledger.node("n1").armed) == (NEW, None)
