@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from controlplane.model.errors import MusterError
 from controlplane.system.claims import holder
 from controlplane.system.files import complaint
 
+STOPPED = ("inactive", "failed", "unknown")
+
 
 class Restored(NamedTuple):
     host_keys: Path  # for the caller to install, since that changes who may log in without a warning
@@ -23,6 +26,10 @@ class Restored(NamedTuple):
 
 
 def restore(backup: Backup, layout: Layout) -> Restored:
+    if running := " ".join(_running(layout.services)):
+        raise MusterError(
+            f"a restore replaces files that services here are using; run: systemctl stop {running}"
+        )
     if pid := holder(layout.state):
         raise MusterError(f"a head is running here, as process {pid}; stop it before you restore over it")
     backup.verify()
@@ -47,6 +54,16 @@ def restore(backup: Backup, layout: Layout) -> Restored:
     finally:
         shutil.rmtree(staged)
     return Restored(layout.place_of(HOST_KEYS_PART), aside if aside.exists() else None)
+
+
+def _running(services: Sequence[str]) -> list[str]:
+    """One that is starting or stopping counts."""
+    if not services:
+        return []
+    done = subprocess.run(["systemctl", "is-active", *services], capture_output=True)
+    if len(states := done.stdout.decode().split()) != len(services):
+        raise MusterError(f"systemd does not say which services are running: {complaint(done.stderr)}")
+    return [name for name, state in zip(services, states, strict=True) if state not in STOPPED]
 
 
 def _unpack(backup: Backup, folder: Path) -> None:

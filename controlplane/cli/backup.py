@@ -85,9 +85,8 @@ def restore(folder: Path) -> None:
 
     found = find_backup(_place(folder))
     restored = restoring.restore(found, _head()[1])
-    click.echo(
-        f"Restored the backup of {clock(found.manifest.taken_at)}. Start the head, and see `muster held`."
-    )
+    taken = clock(found.manifest.taken_at)
+    click.echo(f"Restored the backup of {taken}. Start what you stopped, and see `muster held`.")
     if restored.set_aside:
         click.echo(f"What was here before is in {restored.set_aside}.")
 
@@ -130,7 +129,7 @@ def _head() -> tuple[HeadSettings, "Layout"]:
 
     if local := os.environ.get("MUSTER_DIR"):
         settings = read_settings(HeadSettings, Path(local, "settings/head.json"))
-        return settings, Layout(Path(local), Path(settings.state), host_keys=None)
+        return settings, Layout(Path(local), Path(settings.state), host_keys=None, services=())
     require_root("a backup of the head")
     settings = read_settings(HeadSettings, SETTINGS / "head.json")
     return settings, Layout(state=Path(settings.state))

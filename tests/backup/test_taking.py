@@ -15,7 +15,7 @@ import msgspec
 import pytest
 
 from controlplane.backup import take
-from controlplane.backup.layout import Layout
+from controlplane.backup.layout import SERVICES, Layout
 from controlplane.backup.restore import restore
 from controlplane.backup.shelf import all_backups, check_elsewhere, find_backup
 from controlplane.boot.choices import choose, is_overdue
@@ -38,7 +38,7 @@ class Head:
     """A head's files, with no daemon."""
 
     def __init__(self, folder, secret="secret"):
-        self.layout = Layout(folder, folder / "head", folder / "etc-ssh")
+        self.layout = Layout(folder, folder / "head", folder / "etc-ssh", services=())
         self.layout.state.mkdir(mode=0o711, parents=True)
         self.store, self.spool = Store(self.layout.state / "muster.db"), Spool(self.layout.state / "spool", 0)
         self.store.save_document(Epoch(number=1, secret=secret))
@@ -74,7 +74,7 @@ def place(tmp_path):
 
 
 def restored(backup, folder):
-    restore(backup, Layout(folder, folder / "head"))
+    restore(backup, Layout(folder, folder / "head", services=()))
     return folder
 
 
@@ -281,3 +281,22 @@ def test_the_database_from_before_a_migration_is_used_only_after_a_failed_trial(
     assert Store(database).document(Epoch).number > 1
     with closing(sqlite3.connect(store.copy_in_format(database, len(store.MIGRATIONS) + 1))) as newer:
         assert newer.execute("SELECT id FROM work").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(("service", "state"), [("muster-boot", "active"), ("slurmctld", "deactivating")])
+def test_nothing_is_restored_under_a_service_that_uses_it(head, place, tmp_path, monkeypatch, service, state):
+    (systemctl := tmp_path / "systemctl").write_text(
+        f"#!/bin/sh\nshift\nfor unit; do cat {tmp_path}/$unit 2>/dev/null || echo inactive; done\nexit 3\n"
+    )
+    systemctl.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    key, layout = head.write("ca/key.pem", b"then"), head.layout._replace(services=SERVICES)
+    backup = head.back_up(place)
+    key.write_bytes(b"now")
+    (tmp_path / service).write_text(f"{state}\n")
+    with pytest.raises(MusterError, match=f"systemctl stop {service}$"):
+        restore(backup, layout)
+    assert key.read_bytes() == b"now"
+    (tmp_path / service).write_text("failed\n")
+    restore(backup, layout)
+    assert key.read_bytes() == b"then"
