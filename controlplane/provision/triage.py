@@ -8,6 +8,7 @@ import msgspec
 from controlplane.machine.configure import digest_of
 from controlplane.model.machines import Cluster, Description, Machine
 from controlplane.provision.canaries import choose_canaries
+from controlplane.provision.logins import login_fault
 from controlplane.provision.plan import Plan
 from controlplane.provision.survey import Survey
 
@@ -19,23 +20,23 @@ class Triage(TypedDict):
 
 
 def triage(
-    surveys: Mapping[str, Survey | None],
+    surveys: Mapping[str, Survey | str],
     declared: Sequence[str],
     known: Sequence[Mapping[str, Any]],
     ledger: Mapping[str, Any],
     plan: Plan,
 ) -> Triage:
-    """A node that did not answer has no survey. `ledger` is what the module muster_ledger returned."""
+    """A node that was not reached has the error for its survey. `ledger` is from the module muster_ledger."""
     imaged, absent = set(plan["imaged"]), dict[str, list[str]]()
     never_installed = set(ledger.get("never_installed", ()))
     reached = {}
     for name, survey in surveys.items():
-        if survey and (survey["on_image"] or name not in imaged):
+        if isinstance(survey, str):
+            absent.setdefault(_why_unreached(survey, name in never_installed), []).append(name)
+        elif survey["on_image"] or name not in imaged:
             reached[name] = survey
-        elif survey:
-            absent.setdefault("running a system of their own", []).append(name)
         else:
-            absent.setdefault("not installed yet" if name in never_installed else "off", []).append(name)
+            absent.setdefault("they are running a system of their own", []).append(name)
     groups = {name: "muster_absent" for names in absent.values() for name in names}
     canaries = choose_canaries(list(reached), [name for name in declared if name not in groups], known, plan)
 
@@ -58,6 +59,12 @@ def triage(
         if needed or name in canaries:
             needs[name], groups[name] = needed, "muster_canaries" if name in canaries else "muster_others"
     return Triage(groups=groups, needs=needs, absent=absent)
+
+
+def _why_unreached(error: str, never_installed: bool) -> str:
+    if never_installed:
+        return "they are not installed yet"
+    return f"Ansible cannot log in ({fault})" if (fault := login_fault(error)) else "they are off"
 
 
 def _is_settled(survey: Survey, wanted: Description, authority: str | None) -> bool:

@@ -119,7 +119,8 @@ def _hold_off_nodes(step: Step, approved: Set[str]) -> None:
                 run.needs_playbook |= {name}  # it is the canary of its kind
             step.drains[name] = f"must catch up with {step.title(move.image)}"
             step.ledger.put(runs.Behind(move.image, name not in run.needs_playbook), name)
-            step.ledger.note(name, "behind", "it is off, and takes no work until it has caught up")
+            state = "out of reach" if name in run.obstacles else "off"
+            step.ledger.note(name, "behind", f"it is {state}, and takes no work until it has caught up")
 
 
 def _carry_out(step: Step, orders: Orders, views: Views) -> Turn:

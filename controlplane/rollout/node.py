@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from controlplane.model.errors import MusterError, Unreachable
 from controlplane.model.units import format_duration, format_size
+from controlplane.provision.logins import login_fault
 
 TOOL = "/usr/sbin/muster-disk"
 REBOOT = "systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot"
@@ -56,6 +57,11 @@ class Report(Struct, kw_only=True):
     trouble: str = ""
     unreachable: bool = False
 
+    @property
+    def obstacle(self) -> str | None:
+        """The trouble, unless it is only that the node is off."""
+        return login_fault(self.trouble) if self.unreachable else self.trouble or None
+
 
 class Node:
     def __init__(self, shell: Shell, reconnect: Callable[[], None]) -> None:
@@ -88,6 +94,10 @@ class Node:
             return self._disk("fetch", order.image, order.size, order.url)
         return status
 
+    def runs_tasks(self) -> bool:
+        """For a node whose nanny cannot be asked."""
+        return any(line.strip().isdigit() for line in self._shell(TASKS).splitlines())
+
     def leave(self, order: Order) -> str | None:
         """Starts the reboot into the image, unless the node runs it. Returns the boot that is ending."""
         status = self.status(order.due_within)
@@ -95,7 +105,7 @@ class Node:
             status = self.arrive(order, status.boot)
         if (status.booted or "") == order.image:
             return None
-        if order.silent and self._shell(TASKS).strip():
+        if order.silent and self.runs_tasks():
             raise MusterError("tasks run there, but its nanny is not connected; wait for them, or end them")
         if order.diskless:
             with suppress(Unreachable):  # the reboot may cut the answer off

@@ -24,6 +24,8 @@ def on_fetched(step: Step, reports: Mapping[str, Report]) -> None:
             move.stage = Stage.READY
         elif report.unreachable and not move.canary and step.run.command != "reimage":
             move.stage = Stage.OFF
+            if report.obstacle:
+                step.run.obstacles[name] = report.obstacle
         else:
             why = f"It could not get the image: {report.trouble}"
             step.ledger.note(name, "failed", why)

@@ -61,6 +61,8 @@ class Proposal:
             name: self._standing(node, wanted[name], reports.get(name), views.get(name))
             for name, node in self._records(wanted, reports).items()
         }
+        absent = [report for name, report in reports.items() if name in nodes and not nodes[name].present]
+        run.obstacles = {report.node: report.obstacle for report in absent if report.obstacle}
         verdicts = self._verdicts_once_confirmed(nodes)
         # Where the admin has named the image, a rejection is an error. Otherwise nodes do without it.
         insists = run.command == "reimage" or (run.command == "rollout" and self.request.image is not None)
@@ -80,7 +82,7 @@ class Proposal:
         )
 
         order = preview(deepcopy(waves), {name: node.seen for name, node in nodes.items()})
-        text = words.Plan(self.manifests, verdicts, nodes, waves, order).text(
+        text = words.Plan(self.manifests, verdicts, nodes, waves, order, run.obstacles).text(
             words.jobs_on(self.client, moves.keys()), refusals + self._notes(nodes, views, verdicts, waves)
         )
         agreed = {
@@ -146,8 +148,11 @@ class Proposal:
             return []
         wanted = sorted({node.wanted for node in nodes.values()})
         found = [why for image in wanted if (why := gate.refusal("", image, verdicts.get(image), set()))]
-        if self.run.command == "reimage" and (silent := [name for name in nodes if not nodes[name].present]):
-            found.append(f"{folded(silent)} does not answer over SSH; start it, or use --fresh")
+        if self.run.command == "reimage":
+            absent = [name for name, node in nodes.items() if not node.present]
+            for why, names in words.by_obstacle(absent, self.run.obstacles).items():
+                off = f"{names} does not answer over SSH; start it, or use --fresh"
+                found.append(f"{names} is out of reach: {why}" if why else off)
         return found
 
     def _wanted(self) -> dict[str, str | None]:

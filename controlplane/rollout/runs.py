@@ -31,6 +31,7 @@ class Run(Struct, kw_only=True):
     tried: frozenset[str] = frozenset()  # the images whose verdict the run may change
     refusals: tuple[str, ...] = ()  # what was asked for and will not be done
     needs_playbook: frozenset[str] = frozenset()  # nodes that cannot catch up by themselves
+    obstacles: dict[str, str] = {}  # why each node that is treated as off, but may be on, is out of reach
 
 
 class Behind(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """A run's plan and its report, as the admin reads them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from controlplane.client import Client
@@ -24,6 +24,18 @@ def title(image: str, manifests: Mapping[str, Image]) -> str:
     return f"{manifests[image].name} {image[:12]}" if image in manifests else image[:12]
 
 
+def by_obstacle(names: Iterable[str], obstacles: Mapping[str, str]) -> dict[str | None, str]:
+    """Folded. Those that are simply off are under None."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[obstacles.get(name)].append(name)
+    return {why: folded(each) for why, each in alike.items()}
+
+
+def _absence(obstacle: str | None) -> str:
+    return f"Out of reach ({obstacle})" if obstacle else "Off"
+
+
 @dataclass
 class Plan:
     manifests: Mapping[str, Image]
@@ -31,6 +43,7 @@ class Plan:
     nodes: Mapping[str, Standing]
     waves: Waves
     order: Sequence[Sequence[str]]
+    obstacles: Mapping[str, str]
 
     def text(self, jobs: Sequence[str], notes: Sequence[str]) -> str:
         moves = self.waves.moves
@@ -52,8 +65,8 @@ class Plan:
                 f"Idle nodes go first, at most {pace.limit} at a time. "
                 f"It halts at {counted(pace.failures, 'failure')}."
             )
-        if off := list(self.waves.at(Stage.OFF)):
-            lines.append(f"Off, and drained until they have caught up: {folded(off)}")
+        for why, names in by_obstacle(self.waves.at(Stage.OFF), self.obstacles).items():
+            lines.append(f"{_absence(why)}, and drained until they have caught up: {names}")
         return "\n".join([*lines, *jobs, *notes] or ["There is no imaged node to change."])
 
     def _change(self, old: str, new: str, names: list[str]) -> list[str]:
@@ -106,11 +119,13 @@ def report(run: Run, manifests: Mapping[str, Image], verdicts: Mapping[str, Verd
     ends: defaultdict[str, list[str]] = defaultdict(list)
     for name, move in waves.moves.items():
         image = title(move.image, manifests)
-        how = "by running this again" if name in run.needs_playbook else "by themselves when they start"
+        absence = _absence(obstacle := run.obstacles.get(name))
+        unaided = "by themselves" if obstacle else "by themselves when they start"
+        how = "by running this again" if name in run.needs_playbook else unaided
         end = {
             Stage.DONE: f"{'Back' if move.back else 'Now'} on {image}",
             Stage.STUCK: "Left drained; look there, then run this again or `muster reimage --fresh`",
-            Stage.OFF: f"Off, and drained until they catch up {how}" if move.behind else "Off",
+            Stage.OFF: f"{absence}, and drained until they catch up {how}" if move.behind else absence,
         }
         ends[
             end.get(move.stage, "Still drained from an earlier run" if move.stays_drained else "Untouched")

@@ -19,7 +19,7 @@ class ActionModule(ActionBase):
             if task_vars["inventory_hostname"] not in task_vars["muster_plan"]["imaged"]:
                 raise
             # It may be off, or blank. install.yml and rollout.yml have yet to have their turn.
-            return {"changed": False, "found": None, "reason": error.message.strip().rpartition("\n")[2]}
+            return {"changed": False, "found": None, "reason": error.message}
         if done["rc"]:
             return {"failed": True, "msg": (done["stderr"] or done["stdout"]).strip()}
         return {"changed": False, "found": read_survey(done["stdout"])}

@@ -16,10 +16,11 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         assert task_vars
-        surveys = {
-            str(name): plain(task_vars["hostvars"].raw_get(name)["muster_survey"]["found"])
+        results = {
+            str(name): task_vars["hostvars"].raw_get(name)["muster_survey"]
             for name in task_vars["ansible_play_hosts"]
         }
+        surveys = {name: plain(result["found"] or result["reason"]) for name, result in results.items()}
         included = set(task_vars["ansible_play_hosts_all"])
         declared = [str(name) for name in task_vars["groups"].get("canary", ()) if name in included]
         given = plain(self._task.args)
@@ -30,5 +31,5 @@ class ActionModule(ActionBase):
         except MusterError as error:
             return {"failed": True, "msg": str(error)}
         for reason, names in found["absent"].items():
-            Display().warning(f"Not set up now, since they are {reason}: {folded(names)}")
+            Display().warning(f"Not set up now, since {reason}: {folded(names)}")
         return {"changed": False, **found}

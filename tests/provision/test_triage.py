@@ -8,6 +8,7 @@ from controlplane.provision.survey import COMMAND, description_of, read_survey
 from controlplane.provision.triage import triage
 
 NODES = ["n1", "n2", "n3", "n4"]
+OFF = "ssh: connect to host 192.0.2.2 port 22: No route to host"
 LEDGER = {"root_keys": ["a key"], "authority": "abc", "never_installed": ["n4"]}
 
 
@@ -27,7 +28,7 @@ def settled(name, made):
 
 def sort(made, declared=("n1",), was=None, lost=(), **differences):
     surveys = {name: settled(name, was or made) for name in NODES}
-    surveys |= {name: found and surveys[name] | found for name, found in differences.items()}
+    surveys |= {name: surveys[name] | found if found else OFF for name, found in differences.items()}
     view = {"available": True, "slots": 2, "busy": 0, "drains": [], "blacklisted": False}
     known = [view | {"name": name, "state": "lost" if name in lost else "up"} for name in NODES]
     return triage(surveys, declared, known, LEDGER, made)
@@ -61,9 +62,9 @@ def test_each_node_gets_what_its_kind_and_its_change_call_for():
 def test_nodes_that_are_off_or_blank_are_listed_and_another_is_the_canary():
     found = sort(plan(), n1=None, n2={"on_image": False}, n4=None)
     assert found["absent"] == {
-        "off": ["n1"],
-        "running a system of their own": ["n2"],
-        "not installed yet": ["n4"],
+        "they are off": ["n1"],
+        "they are running a system of their own": ["n2"],
+        "they are not installed yet": ["n4"],
     }
     assert found["groups"] == {**dict.fromkeys(NODES, "muster_absent"), "n3": "muster_canaries"}
 

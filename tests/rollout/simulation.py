@@ -34,6 +34,7 @@ class Box:
     diskless: bool = False
     cpus: int = 4
     on: bool = True
+    ssh_error: str = ""
     busy: int = 0  # for how many more looks at it, once it is drained
     panics_on: set = field(default_factory=set)
     fails_on: set = field(default_factory=set)
@@ -63,8 +64,8 @@ class Box:
             self.boots.append(self.booted)
 
     def shell(self, command):
-        if not self.on:
-            raise Unreachable("no route to host")
+        if self.ssh_error or not self.on:
+            raise Unreachable(self.ssh_error or "no route to host")
         if command == TASKS:
             return ""
         if "MemTotal" in command:

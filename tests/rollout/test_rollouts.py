@@ -172,6 +172,17 @@ def test_a_node_that_is_off_is_drained_until_it_has_caught_up():
     assert (len(world.on(NEW)), world.drained(), world.ledger.every(runs.Behind)) == (4, [], {})
 
 
+def test_a_node_that_refuses_the_login_is_not_called_off():
+    world = World(4, n1={"on": False}, n2={"ssh_error": "root@n2: Permission denied (publickey)."})
+    with pytest.raises(MusterError, match=r"^n2 is out of reach: it refuses the login"):
+        world.run("reimage", nodes=["n2"])
+    report, _ = world.run()
+    for text in (world.plan, report):
+        ends = {line.rpartition(": ")[2]: line for line in text.splitlines()}
+        assert ends["n1"].startswith("Off")
+        assert ends["n2"].startswith("Out of reach (it refuses the login")
+
+
 def test_a_node_that_was_off_throughout_a_rollout_and_its_rollback_is_free_again():
     world = World(3, n1={"on": False})
     world.run()
