@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Thread
 
 from controlplane.boot.images import stored_images
 from controlplane.boot.ledger import Ledger
@@ -93,10 +94,19 @@ def catch_up(ledger: Ledger, client: Client, images: Mapping[str, str]) -> str:
         ledger.remove(runs.Run, runs.CATCH_UP)
 
 
+def _keep_lock() -> None:
+    ledger = Ledger()
+    while True:
+        time.sleep(runs.RENEWAL)
+        runs.renew(ledger, runs.CATCH_UP)
+
+
 def main() -> None:
     """Ends when no node is left to wait for."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     ledger, client = Ledger(), Client()
+    ledger.remove(runs.Run, runs.CATCH_UP)  # that of a service that was killed
+    Thread(target=_keep_lock, daemon=True).start()
     while waiting := {
         name: behind.image
         for name, behind in ledger.every(runs.Behind).items()

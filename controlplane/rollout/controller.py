@@ -1,12 +1,17 @@
 """A run as its controller sees it: a process, and what the inventory asks of it."""
 
-from collections.abc import Mapping, Sequence
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from controlplane.provision.inventory_variables import VARIABLES
 from controlplane.provision.plan import Plan
 from controlplane.system.helpers import started
+
+POLL = 0.2
 
 
 def _machine() -> str:
@@ -23,6 +28,30 @@ def has_died(run: str) -> bool:
     """Whether it is known to have. Of another machine's run, nothing is."""
     machine, _, process = run.partition(" ")
     return machine == _machine() and run != run_id(int(process.split()[0]))
+
+
+def keep_lock(run: str, renew: Callable[[], bool], every: float) -> None:
+    """Leaves a process behind that calls `renew`, until the run dies or that says the lock is gone.
+
+    The playbook cannot do it: one task, such as a download or a question, may outlast the lock's lease.
+    """
+    if os.fork():
+        return
+    try:
+        os.setsid()
+        null = os.open(os.devnull, os.O_RDWR)
+        for inherited in Path("/proc/self/fd").iterdir():  # Ansible waits for its pipes to close
+            os.dup2(null, int(inherited.name))
+        due = time.monotonic() + every
+        while not has_died(run):
+            if time.monotonic() >= due:
+                due = time.monotonic() + every
+                with suppress(Exception):  # the head may answer next time
+                    if not renew():
+                        break
+            time.sleep(POLL)
+    finally:
+        os._exit(0)
 
 
 def make_request(

@@ -12,13 +12,14 @@ from controlplane.rollout.waves import UNDER_WAY, Pace, Waves
 
 # A run that has been silent for this long gives way to a new one. Should it wake up, it stops.
 LEASE = 900.0
+RENEWAL = LEASE / 5  # how often a run that is alive says so, whatever it is waiting for
 CATCH_UP = "catch-up"
 EXCLUSIVE = {"rollout", "rollback"}
 
 
 class Run(Struct, kw_only=True):
     id: str  # names a process on the controller, so that a later run there can tell that it has died
-    command: str  # reimage, rollout, rollback or catch-up
+    command: str  # install, reimage, rollout, rollback or catch-up
     by: str
     began: float
     heard: float
@@ -43,9 +44,9 @@ class Behind(Struct, frozen=True):
 
 class Locked(MusterError):
     def __init__(self, holder: Run) -> None:
-        silent = time.time() - holder.heard
+        silent, article = time.time() - holder.heard, "an" if holder.command == "install" else "a"
         super().__init__(
-            f"a {holder.command} by {holder.by} has been under way for "
+            f"{article} {holder.command} by {holder.by} has been under way for "
             f"{format_duration(int(time.time() - holder.began))}; wait for it, or stop it. If it died on "
             f"another machine, its lock lapses in {format_duration(int(LEASE - silent))}"
         )
@@ -69,6 +70,15 @@ def start(
         ledger.put(
             Run(id=run_id, command=command, by=by, began=now, heard=now, claims=frozenset(nodes)), run_id
         )
+
+
+def renew(ledger: Ledger, run_id: str) -> bool:
+    """Returns whether the run still has its lock."""
+    with ledger.transaction():
+        if run := ledger.get(Run, run_id):
+            run.heard = time.time()
+            ledger.put(run, run_id)
+    return run is not None
 
 
 def resume(ledger: Ledger, run_id: str) -> Run:

@@ -9,7 +9,8 @@ import msgspec
 from ansible.plugins.action import ActionBase
 
 from controlplane.provision.image_store import built_images
-from controlplane.rollout.controller import has_died, run_id
+from controlplane.rollout import runs
+from controlplane.rollout.controller import has_died, keep_lock, run_id
 
 
 class ActionModule(ActionBase):
@@ -35,6 +36,15 @@ class ActionModule(ActionBase):
         while True:
             result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
             if not has_died(result.get("holder", "")):
-                result.pop("invocation", None)
-                return result
+                break
             arguments["dead"] = [*arguments.get("dead", ()), result["holder"]]
+        if result.get("held"):
+            keep_lock(arguments["run"], lambda: self._renew(arguments, task_vars), runs.RENEWAL)
+        result.pop("invocation", None)
+        return result
+
+    def _renew(self, arguments: dict[str, Any], task_vars: dict[str, Any]) -> bool:
+        self._connection._shell.tmpdir = None  # without pipelining there was one, which has been removed
+        result = self._execute_module(module_args=arguments | {"step": "renew"}, task_vars=task_vars)
+        self.cleanup()
+        return bool(result.get("held", True))

@@ -6,7 +6,7 @@ from ansible.module_utils.muster import run_with_muster
 
 DOCUMENTATION = """
 module: muster_rollout
-short_description: Take one of the head's steps in a re-image, a rollout or a rollback
+short_description: Take one of the head's steps in a re-image, a rollout or a rollback, or lock for an install
 description:
   - It runs on the head. The action plugin of the same name adds the run's id, and the nodes' latest reports.
   - Each step returns phases, which are those that it has recorded.
@@ -14,15 +14,16 @@ author: Muster
 options:
   step:
     description:
-      - lock takes the lock. plan returns text, reboots, needs_leave and has_work; with none, it unlocks.
+      - lock takes the lock, which the action plugin then keeps by renew for as long as the playbook lives.
+      - plan returns text, reboots, needs_leave and has_work; with none, it unlocks.
       - next records the last turn, waits for the next, and returns fetch, wave, baselines, waiting and over.
       - depart follows the baselines. booted returns the images, canaries and excused for the smoke jobs.
       - finish gives up the lock, and returns text, well and behind. withdraw only gives up the lock.
-    choices: [lock, plan, next, depart, booted, finish, withdraw]
+    choices: [lock, renew, plan, next, depart, booted, finish, withdraw]
     required: true
   command:
     description: For lock and plan.
-    choices: [reimage, rollout, rollback]
+    choices: [install, reimage, rollout, rollback]
   nodes:
     description: For lock, the nodes that the run may change. For other steps, those whose reports count.
     type: list
@@ -47,7 +48,7 @@ def lock(module: AnsibleModule, ledger: Any) -> dict[str, Any]:
     while True:
         try:
             runs.start(ledger, given["run"], given["command"], given["by"], given["nodes"], given["dead"])
-            return {}
+            return {"held": True}
         except runs.Locked as error:
             if error.holder.command != runs.CATCH_UP:
                 return {"failed": True, "msg": str(error), "holder": error.holder.id}
@@ -91,6 +92,8 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     step, log = given["step"], PhaseLog(ledger)
     if step == "lock":
         return {} if module.check_mode else lock(module, ledger)
+    if step == "renew":
+        return {"held": runs.renew(ledger, given["run"])}
     if step == "withdraw":
         ledger.remove(runs.Run, given["run"])
         return {}
@@ -123,9 +126,9 @@ if __name__ == "__main__":
         act,
         step={
             "required": True,
-            "choices": ["lock", "plan", "next", "depart", "booted", "finish", "withdraw"],
+            "choices": ["lock", "renew", "plan", "next", "depart", "booted", "finish", "withdraw"],
         },
-        command={"choices": ["reimage", "rollout", "rollback"]},
+        command={"choices": ["install", "reimage", "rollout", "rollback"]},
         nodes={"type": "list", "elements": "str", "default": []},
         request={"type": "dict"},
         failures={"type": "dict", "default": {}},

@@ -2,6 +2,12 @@
   delegate_to: "{{ muster_plan.head }}"
   run_once: true
   block:
+    - name: Take the lock
+      muster_rollout:
+        step: lock
+        command: install
+        nodes: "{{ muster_install_selected.due }}"
+
     - name: Build the images that are missing, and put them on the head
       muster_images:
         wanted: "{{ muster_install_image_names | unique }}"
@@ -56,13 +62,6 @@
   run_once: true
   register: muster_install_answer
 
-- name: Leave the nodes as they are  # noqa: run-once[task]
-  ansible.builtin.debug:
-    msg: No node was installed. To go on, answer yes at a terminal, or use --yes (-e muster_yes=true).
-  run_once: true
-  failed_when: muster_install_is_named
-  when: not (muster_install_answer.confirmed or ansible_check_mode)
-
 - name: Install them, a wave at a time
   when: muster_install_answer.confirmed
   block:
@@ -76,6 +75,23 @@
       ansible.builtin.include_tasks: wave.yml
       when: muster_install_waiting | length > 0
 
+- name: Give up the lock  # noqa: run-once[task]
+  muster_rollout:
+    step: withdraw
+  delegate_to: "{{ muster_plan.head }}"
+  run_once: true
+  when: not ansible_check_mode
+
+- name: Leave the nodes as they are  # noqa: run-once[task]
+  ansible.builtin.debug:
+    msg: No node was installed. To go on, answer yes at a terminal, or use --yes (-e muster_yes=true).
+  run_once: true
+  failed_when: muster_install_is_named
+  when: not (muster_install_answer.confirmed or ansible_check_mode)
+
+- name: Report
+  when: muster_install_answer.confirmed
+  block:
     # site.yml writes it at its end. A failure here must not hide the installs' result.
     - name: Write the manual  # noqa: run-once[task] ignore-errors
       ansible.builtin.import_role:
