@@ -15,6 +15,7 @@ from controlplane.cli.sources import Sources, reads_inventory
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.nodes import NODE_NAME
 from controlplane.model.units import counted, parse_duration, parse_size
+from controlplane.provision.bundle import sites_config
 from controlplane.provision.progress import folded
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def exec(
 
     fanout = Fanout(command, parallel, parse_duration(timeout), parse_size(max_output))
     login_of: Callable[[str], Login] = Login
-    if sources.paths or sources.in_site():
+    if sources.paths or sites_config():
         paths = sources.find()
         from controlplane.remote.inventory import Logins
 

@@ -16,7 +16,7 @@ from controlplane.cli.output import printable
 from controlplane.cli.sources import ask_vault_option, vault_id_option
 from controlplane.model.errors import BadInput
 from controlplane.model.nodes import NODE_NAME
-from controlplane.provision.bundle import BUNDLE
+from controlplane.provision.bundle import OWN_CONFIG, sites_config
 
 SLOW = 10  # seconds; quicker steps are left to the nodes' phases
 OPTIONS = [
@@ -50,8 +50,7 @@ class Playbooks:
             raise BadInput(f"{odd[0]!r} is not the name of a node; write them as in n[1-4,7]")
         if missing := [source for source in self.sources if not Path(source).exists()]:
             raise BadInput(f"there is no inventory {missing[0]}")
-        own = BUNDLE if not Path("ansible.cfg").exists() else Path.cwd()
-        config = os.environ.get("ANSIBLE_CONFIG", str(own / "ansible.cfg"))
+        config = str(sites_config() or OWN_CONFIG)
         arguments = [f"--inventory={source}" for source in self.sources]
         arguments += [f"--vault-id={vault}" for vault in self.vault_ids]
         arguments += [f"--extra-vars={extra}" for extra in self.extra_vars]

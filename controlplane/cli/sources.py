@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from controlplane.model.errors import BadInput
-from controlplane.provision.bundle import BUNDLE
+from controlplane.provision.bundle import OWN_CONFIG, sites_config
 
 vault_id_option = click.option(
     "--vault-password-file",
@@ -37,15 +37,12 @@ class Sources:
     paths: Sequence[Path]
     vault_ids: Sequence[str]
 
-    def in_site(self) -> bool:
-        return Path("ansible.cfg").exists() or "ANSIBLE_CONFIG" in os.environ
-
     def find(self) -> list[Path]:
         """Those given, or the site's. Call it before Ansible is imported, which reads its settings then."""
-        if not self.in_site():
+        if not sites_config():
             if not self.paths:
                 raise BadInput("this is not a site's folder; go to one, or name the inventory with -i")
-            os.environ["ANSIBLE_CONFIG"] = str(BUNDLE / "ansible.cfg")
+            os.environ["ANSIBLE_CONFIG"] = str(OWN_CONFIG)
         from controlplane.provision.inventory_source import default_sources
 
         return list(self.paths) or default_sources()

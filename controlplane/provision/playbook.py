@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from controlplane.model.errors import MusterError
-from controlplane.provision.bundle import BUNDLE, search_path
+from controlplane.provision.bundle import BUNDLE, OWN_CONFIG, search_path
 from controlplane.provision.console import CONSOLE, Ask, Console
 from controlplane.provision.progress import BRIEF, Progress
 
@@ -27,7 +27,7 @@ def run_playbook(
     with tempfile.NamedTemporaryFile("w", prefix="muster-", suffix=".yml") as file:
         print(_as_data(inventory), file=file, flush=True)
         settings = {
-            "ANSIBLE_CONFIG": str(BUNDLE / "ansible.cfg"),
+            "ANSIBLE_CONFIG": str(OWN_CONFIG),
             "ANSIBLE_ROLES_PATH": os.pathsep.join(map(str, search_path("roles"))),
             "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": "ignore",  # an image's name may have a dash
         }

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from controlplane.model.errors import BadInput
-from controlplane.provision.bundle import BUNDLE
+from controlplane.provision.bundle import BUNDLE, OWN_CONFIG
 from controlplane.provision.files import files_under
 
 LINK = "muster"
@@ -46,7 +46,7 @@ def init_site(folder: Path) -> list[Path]:
 def _ansible_settings() -> str:
     """The bundle's own, with each search path leading to the site first, and then through the link."""
     settings = configparser.ConfigParser(interpolation=None)
-    settings.read(BUNDLE / "ansible.cfg")
+    settings.read(OWN_CONFIG)
     for key, value in settings["defaults"].items():
         if value.startswith(("roles", "plugins/")):
             settings["defaults"][key] = f"{value}:{LINK}/{value}"

@@ -13,9 +13,10 @@ from msgspec import Struct
 from controlplane.model.errors import MusterError, Unreachable
 from controlplane.model.units import format_duration, format_size
 from controlplane.provision.logins import login_fault
+from controlplane.provision.reboot import SOON
 
 TOOL = "/usr/sbin/muster-disk"
-REBOOT = "systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot"
+REBOOT = f"{SOON} reboot"
 TASKS = "cat /sys/fs/cgroup/system.slice/muster-nanny.service/keeper-*/cgroup.procs 2>/dev/null || true"
 POLL = 0.25
 WORKING_MEMORY = 2**28  # beside a diskless node's image

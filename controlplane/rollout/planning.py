@@ -67,8 +67,11 @@ def plan_moves(
     for image in sorted({move.image for move in moves.values()}):
         new = [name for name, move in moves.items() if move.image == image and not move.free]
         if new := [name for name in new if nodes[name].present]:
-            choose = _take_named if named else _choose_canaries
-            choose(image, new, nodes, moves, verdicts.get(image), taken.get(image, set()))
+            verdict, canaries = verdicts.get(image), taken.get(image, set())
+            if not named:
+                _choose_canaries(image, new, nodes, moves, verdict, canaries)
+            elif not verdict:
+                _take_named(image, new, moves, canaries)
     return moves
 
 
@@ -79,16 +82,7 @@ def _on_probation(
     return image not in verdicts and name in taken.get(image, ())
 
 
-def _take_named(
-    image: str,
-    new: list[str],
-    nodes: Mapping[str, Standing],
-    moves: dict[str, Move],
-    verdict: Verdict | None,
-    taken: Set[str],
-) -> None:
-    if verdict:
-        return
+def _take_named(image: str, new: list[str], moves: dict[str, Move], taken: Set[str]) -> None:
     if len(set(new) - taken) > max(0, CANARIES - len(taken)) or len(new) > CANARIES:
         others = f", and {' and '.join(sorted(taken)[:CANARIES])} had it first" if taken else ""
         raise BadInput(

@@ -3,6 +3,7 @@
 step: status, fetch, reboot, confirm or commit; or fail, with trouble, for what went wrong between them.
 order: what the module muster_rollout has told this node.
 A step never fails or drops the node: it leaves a report in the fact muster_trial, which the head then judges.
+The step look only returns runs_tasks, which is false for a node that does not answer.
 """
 
 from contextlib import suppress
@@ -29,6 +30,8 @@ class ActionModule(ActionBase):
         if self._connection.has_option("ssh_extra_args"):
             others = self._connection.get_option("ssh_extra_args") or ""
             self._connection.set_option("ssh_extra_args", f"{others} {KEEP_ALIVE}")
+        if given["step"] == "look":
+            return {"changed": False, "runs_tasks": self._runs_tasks()}
         if given["step"] == "status":
             self._reconnect()  # an earlier run may have left a connection to a boot that has ended
         if given["step"] == "fail":
@@ -38,6 +41,11 @@ class ActionModule(ActionBase):
             report = take_step(Node(self._shell, self._reconnect), report, given["step"], order)
         changed = given["step"] in ("fetch", "reboot", "commit") and not report.trouble
         return {"changed": changed, "ansible_facts": {"muster_trial": msgspec.to_builtins(report)}}
+
+    def _runs_tasks(self) -> bool:
+        with suppress(MusterError):
+            return Node(self._shell, self._reconnect).runs_tasks()
+        return False
 
     def _shell(self, command: str) -> str:
         try:

@@ -21,18 +21,16 @@
   delay: 0
 
 - name: Look for tasks on the nodes that the head cannot hear
-  ansible.builtin.raw: cat /sys/fs/cgroup/system.slice/muster-nanny.service/keeper-*/cgroup.procs 2>/dev/null || true
+  muster_trial:
+    step: look
   register: muster_install_unheard
-  changed_when: false
-  failed_when: false
-  ignore_unreachable: true
   when: inventory_hostname in muster_install_drained.silent | default([])
 
 - name: Cut no power under those tasks
   ansible.builtin.fail:
     msg: Tasks run on {{ inventory_hostname }}, but its nanny is not connected. Wait for them, or switch it off, and try again.
   any_errors_fatal: true
-  when: muster_install_unheard.stdout_lines | default([]) | select('match', '[0-9]+$') | length > 0
+  when: muster_install_unheard.runs_tasks | default(false)
 
 - name: Arm them  # noqa: run-once[task]
   muster_install:
