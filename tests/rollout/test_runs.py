@@ -1,6 +1,8 @@
 """The lock on runs, and the gate as install.yml asks it."""
 
 import subprocess
+import sys
+import time
 
 import pytest
 
@@ -8,6 +10,7 @@ from controlplane.model.errors import MusterError
 from controlplane.model.imaging import Verdict
 from controlplane.rollout import gate, runs
 from controlplane.rollout.controller import has_died, run_id
+from tests.local_cluster import alive, until
 from tests.rollout.simulation import NEW, OLD, World
 
 
@@ -36,6 +39,38 @@ def test_a_silent_run_gives_way_and_stops_if_it_wakes(ledger, monkeypatch):
     runs.start(ledger, "second", "rollout", "bo", ["n1"], dead=())
     with pytest.raises(MusterError, match="another run has taken over"):
         runs.resume(ledger, "first")
+
+
+def test_a_lock_that_is_renewed_does_not_lapse_and_one_that_is_gone_stays_gone(ledger, monkeypatch):
+    runs.start(ledger, "first", "rollout", "ada", ["n1"], dead=())
+    later = time.time() + runs.LEASE
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert runs.renew(ledger, "first")
+    with pytest.raises(runs.Locked):
+        runs.start(ledger, "second", "install", "bo", ["n1"], dead=())
+    ledger.remove(runs.Run, "first")
+    assert (runs.renew(ledger, "first"), ledger.every(runs.Run)) == (False, {})
+
+
+KEEPER = """
+import os, pathlib, sys
+from controlplane.rollout.controller import keep_lock
+
+def renew():
+    with pathlib.Path("renewals").open("a") as renewals:
+        print(os.getpid(), file=renewals)
+    raise ConnectionError
+
+keep_lock(sys.argv[1], renew, 0)
+"""
+
+
+def test_renewals_go_on_through_errors_hold_no_pipe_open_and_end_with_the_run(tmp_path):
+    (renewals := tmp_path / "renewals").touch()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as playbook:
+        subprocess.check_output([sys.executable, "-c", KEEPER, run_id(playbook.pid)], cwd=tmp_path)
+        keeper, *_ = until(lambda: renewals.read_text().split()[1:])
+    until(lambda: not alive(keeper))
 
 
 def test_a_run_is_known_to_have_died_only_on_its_own_machine():
