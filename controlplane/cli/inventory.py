@@ -1,11 +1,9 @@
 """`muster inventory`."""
 
-from pathlib import Path
-
 import click
 
 from controlplane.cli.output import printable
-from controlplane.cli.sources import ask_vault_option, vault_id_option
+from controlplane.cli.sources import Sources, reads_inventory
 from controlplane.model.errors import BadInput
 from controlplane.model.units import counted
 
@@ -16,24 +14,14 @@ def inventory() -> None:
 
 
 @inventory.command()
-@click.option(
-    "-i",
-    "--inventory",
-    "sources",
-    type=Path,
-    metavar="PATH",
-    multiple=True,
-    required=True,
-    help="An inventory file or folder. Several are merged, as Ansible merges them.",
-)
-@vault_id_option
-@ask_vault_option
-def check(sources: tuple[Path, ...], vault_ids: tuple[str, ...], ask_vault_pass: bool) -> None:
+@reads_inventory
+def check(sources: Sources) -> None:
     """List every mistake in an inventory, without connecting to any host."""
+    paths = sources.find()
     from controlplane.provision import inventory, inventory_source  # Ansible is slow to import
 
-    hosts, groups = inventory_source.load(sources, [*vault_ids, *["prompt"] * ask_vault_pass])
-    named = ", ".join(map(str, sources))
+    hosts, groups = inventory_source.load(paths, sources.vault_ids)
+    named = ", ".join(map(str, paths))
     if not hosts:
         raise BadInput(f"{named} has no machines; describe yours in it, or start the lab if it names that")
     if mistakes := inventory.check(hosts, groups):

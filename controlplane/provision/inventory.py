@@ -10,7 +10,9 @@ from typing import Any
 from ClusterShell.NodeSet import NodeSet
 
 from controlplane.model.errors import BadInput, suggest
+from controlplane.model.machines import BOOT_PORT, ENROL_PORT
 from controlplane.model.nodes import NODE_NAME
+from controlplane.model.settings import HeadSettings, parse_settings
 from controlplane.provision.inventory_readers import Wrong
 from controlplane.provision.inventory_variables import CLUSTER_WIDE, VARIABLES, Reading
 
@@ -74,6 +76,7 @@ def check(hosts: Mapping[str, Mapping[str, object]], groups: Mapping[str, Sequen
         *(Mistake(tuple(named), fault) for fault, named in alike.items()),
         *_slurm_mistakes(members, groups),
         *_network_mistakes(members, groups),
+        *_port_mistakes(members, groups),
         *_clashes(members),
         *_disagreements(members),
     ]
@@ -135,6 +138,19 @@ def _network_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]
             yield Mistake((head.name,), "muster_uplink passes on one network's traffic; set muster_network")
         if listens and not imaged and not any("muster_network" in host.given for host in hosts):
             yield Mistake((head.name,), "muster_discover proposes addresses in muster_network; set it")
+
+
+def _port_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]]) -> Iterator[Mistake]:
+    """All of these listen on the head's cluster address, and a daemon that loses its port does not start."""
+    for head in (host for host in hosts if host.name in groups.get("head", ())):
+        settings = parse_settings(HeadSettings, head.values.get("muster_settings", {}))
+        ports = {"the setting port": settings.port, "the setting metrics_port": settings.metrics_port}
+        if head.name in groups.get("compute", ()):
+            ports["muster_nanny_port"] = head.values.get("muster_nanny_port")
+        taken = dict.fromkeys((BOOT_PORT, ENROL_PORT), "the boot service")
+        for name, port in ports.items():
+            if port and (owner := taken.setdefault(port, name)) != name:
+                yield Mistake((head.name,), f"{name} is {port}, which {owner} has; choose another")
 
 
 def _read_variables(host: _Host, read: Reading) -> Iterator[str]:

@@ -55,7 +55,7 @@ def test_the_metrics_are_well_formed_documented_and_say_nothing_of_a_job(new_clu
 def test_prometheus_set_up_as_the_page_says_finds_every_node_and_sees_one_die(new_cluster):
     cluster = new_cluster.start(nodes=2, metrics_port=(port := free_port()))
     settings, rules = re.findall(r"```yaml\n(# /etc/prometheus.*?)```", PAGE, re.DOTALL)
-    settings = settings.replace("10.0.0.1:7623", f"127.0.0.1:{port}")
+    settings = settings.replace("10.0.0.1:7624", f"127.0.0.1:{port}")
     (cluster.cwd / "prometheus.yml").write_text(f"global: {{scrape_interval: 500ms}}\n{settings}")
     (cluster.cwd / "muster.rules.yml").write_text(rules)
     address = f"127.0.0.1:{free_port()}"

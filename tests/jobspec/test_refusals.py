@@ -76,6 +76,14 @@ def test_an_inventory_is_checked_with_no_home_and_no_utf8_locale(no_cluster):
     assert "is good" in done.stdout
 
 
+def test_in_a_sites_folder_its_inventory_is_checked_without_being_named(no_cluster):
+    assert "name the inventory with -i" in no_cluster.muster("inventory", "check", status=2).stderr
+    (no_cluster.cwd / "inventory").mkdir()
+    (no_cluster.cwd / "inventory/hosts").write_text(HOSTS, "utf-8")
+    no_cluster.muster("init", ".")
+    assert "is good" in no_cluster.muster("inventory", "check").stdout
+
+
 def test_a_new_sites_inventory_is_understood_from_outside_it(no_cluster):
     no_cluster.muster("init", "site")
     done = no_cluster.muster("inventory", "check", "-i", "site/inventory", status=None)

@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -269,6 +270,27 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),
     max_leaves=6,
 )
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"muster_settings": {"metrics_port": 7623}}, "metrics_port is 7623, which the boot service has"),
+        ({"muster_settings": {"metrics_port": 7621}}, "metrics_port is 7621, which the setting port has"),
+        ({"muster_settings": {"port": 7622}}, "port is 7622, which the boot service has"),
+        ({"muster_nanny_port": 7622}, "muster_nanny_port is 7622, which the boot service has"),
+    ],
+)
+def test_no_two_daemons_on_the_head_share_a_port(variables, said):
+    (line,) = mistakes(variables, {"head": ["n0"], "compute": ["n0", "n1"]})
+    assert line.startswith("n0: ")
+    assert said in line
+
+
+def test_the_settings_that_the_metrics_page_prints_pass():
+    page = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    (line,) = (line for line in page.splitlines() if line.startswith("muster_settings:"))
+    assert mistakes(yaml.safe_load(line)) == []
 
 
 @settings(derandomize=True, max_examples=400, deadline=None, database=None)
