@@ -13,7 +13,8 @@ from controlplane.lab.layout import SWITCH, VMS, Vm
 
 UEFI_CODE, UEFI_VARIABLES = (Path(f"/usr/share/OVMF/OVMF_{part}_4M.fd") for part in ("CODE", "VARS"))
 # An AMD model, for which Linux leaves out the page table isolation that emulation makes so dear.
-EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt"
+# The additions are what Debian's GROMACS is compiled for.
+EMULATED_CPU = "qemu64,-svm,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp"
 DISK_SIZE, DATA_DISK_SIZE = 8 * 2**30, 64 * 2**20
 
 

@@ -100,7 +100,7 @@ def propose(installer: Any, given: dict[str, Any]) -> dict[str, Any]:
         "images": images,
         "failures": rejected,
         "text": installer.proposal(images, names, msgspec.convert(given["machines"], dict[str, Machine])),
-        "question": "These nodes will be drained and power-cycled, and these disks written.",
+        "question": "These nodes will be drained and power-cycled, and any disk named above written.",
     }
 
 

@@ -42,6 +42,10 @@ def test_a_node_boots_with_no_failed_service(site):
     assert site.on("v1").check_output("systemctl list-units --failed --no-legend") == ""
 
 
+def test_a_node_has_the_instructions_without_which_the_gromacs_of_compute_refuses_to_run(site):
+    assert {"sse4_1", "rdtscp"} <= set(site.on("v1").file("/proc/cpuinfo").content_string.split())
+
+
 def test_a_task_over_its_memory_limit_ends_as_out_of_memory(site):
     bo = site.on("bo@n0")
     job = bo.check_output("muster submit --require name=v1 --memory 64M --retries 0 -- tail /dev/zero")
