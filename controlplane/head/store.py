@@ -25,7 +25,6 @@ Row = tuple[Any, ...]
 Batch = list[tuple[str, list[Row]]]
 _encode = msgspec.json.encode
 
-# In the order in which a batch runs them.
 _WRITES = {
     "meta": "INSERT OR REPLACE INTO meta VALUES (?, ?)",
     "nodes": "INSERT OR REPLACE INTO nodes VALUES (?, ?)",
@@ -41,6 +40,8 @@ _DELETES = {
     "catalog": "DELETE FROM catalog WHERE name = ?",
     "jobs": "DELETE FROM jobs WHERE id = ?",
 }
+# In the order in which a batch runs them.
+_STATEMENTS = (*_WRITES.values(), *_DELETES.values())
 
 
 class Store:
@@ -114,15 +115,14 @@ class Store:
 
     def take_batch(self) -> Batch:
         changes, self._changes = self._changes, defaultdict(dict)
-        batch = [
-            (sql, [_row(table, key, value) for key, value in changes[table].items() if value is not None])
-            for table, sql in _WRITES.items()
-        ]
-        batch += [
-            (sql, [(key,) for key, value in changes[table].items() if value is None])
-            for table, sql in _DELETES.items()
-        ]
-        return [(sql, rows) for sql, rows in batch if rows]
+        rows: defaultdict[str, list[Row]] = defaultdict(list)
+        for table, records in changes.items():
+            for key, value in records.items():
+                if value is None:
+                    rows[_DELETES[table]].append((key,))
+                else:
+                    rows[_WRITES[table]].append(_row(table, key, value))
+        return [(sql, rows[sql]) for sql in _STATEMENTS if sql in rows]
 
     def commit(self, batch: Batch) -> None:
         with self._writer:

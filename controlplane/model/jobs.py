@@ -124,9 +124,9 @@ class Step(Value, frozen=True):
     def index(self, position: int) -> int:
         """A task's position counts from 0; its index is what the user sees."""
         for span in self.array:
-            if position < len(span.indices):
-                return span.indices[position]
-            position -= len(span.indices)
+            if position < len(indices := span.indices):
+                return indices[position]
+            position -= len(indices)
         return position
 
     def task_name(self, position: int) -> str:

@@ -4,9 +4,9 @@ Unknown fields are ignored, so adding one with a default keeps a head and an old
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Raw, Struct, msgpack
 
 from controlplane.model.nodes import Profile
 from controlplane.model.orders import Control, Order, Progress
@@ -117,17 +117,14 @@ class Reply(Struct, frozen=True):
     more: bool = False  # instructions follow in another frame, and the lease waits for them
 
 
-Said = TypeVar("Said", bound=Message)
-
-
-def batches(messages: Sequence[Said]) -> list[tuple[Said, ...]]:
-    """At least one, and each small enough for a frame."""
-    found: list[list[Said]] = [[]]
+def batches(messages: Sequence[Message]) -> list[tuple[Any, ...]]:
+    """At least one, and each small enough for a frame. They are encoded already, to learn their sizes."""
+    found: list[list[Raw]] = [[]]
     size = 0
-    for message in messages:
+    for encoded in map(msgpack.encode, messages):
         if size > FRAME_TARGET:
             found.append([])
             size = 0
-        found[-1].append(message)
-        size += len(msgpack.encode(message))
+        found[-1].append(Raw(encoded))
+        size += len(encoded)
     return [tuple(batch) for batch in found]

@@ -14,7 +14,10 @@ class State(StrEnum):
 
     @property
     def final(self) -> bool:
-        return self not in (State.WAITING, State.RUNNING)
+        return self in _FINAL
+
+
+_FINAL = frozenset(State) - {State.WAITING, State.RUNNING}
 
 
 class Outcome(StrEnum):

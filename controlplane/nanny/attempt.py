@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import logging
 import math
+import os
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,13 +20,14 @@ from controlplane.model.orders import Control, Order
 from controlplane.model.records import Ending, Outcome
 from controlplane.model.settings import NannySettings
 from controlplane.model.units import format_duration
-from controlplane.nanny.boards import Brief, Status, Steering, boottime, look, post
+from controlplane.nanny.boards import Board, Brief, Status, Steering, boottime
 from controlplane.nanny.cache import Cache
 from controlplane.nanny.confine import Confinement
 from controlplane.nanny.diary import Diary
+from controlplane.nanny.directory import FORMAT, Directory, Record
 from controlplane.nanny.handle import Handle
 from controlplane.nanny.relay import Relay
-from controlplane.nanny.scratch import FORMAT, Record, Scratch
+from controlplane.nanny.scratch import Scratch
 from controlplane.nanny.transfers import Transfers
 from controlplane.system.accounts import Account
 from controlplane.system.files import trouble
@@ -59,6 +61,7 @@ class Attempt:
         self._on, self.id, self._control = services, attempt_id, control
         self._folder = services.scratch.folder(attempt_id)
         self.record: Record | None = None
+        self._directory: Directory | None = None
         self._keeper: Handle | None = None
         self._relay: Relay | None = None
         self._ending: Ending | None = None
@@ -109,14 +112,14 @@ class Attempt:
 
     async def examine(self) -> bool:
         """After a restart: whether it ever began. If not, it is dropped, and the head sends it again."""
-        with suppress(FileNotFoundError):
-            self.record = look(self._folder.record, Record)
+        with suppress(FileNotFoundError), closing(Board(self._folder.record, Record, os.O_RDONLY)) as board:
+            self.record = board.read()
         self.sighting = self.record.sighting if self.record else None
         if not self.record or self.record.boot != self._on.boot:
             return self.record is not None
-        keeper, relay = self._take_hold(
-            self.record, look(self._folder.steering, Steering) or Steering(Control())
-        )
+        self._directory = directory = Directory(self._folder)
+        steering = directory.steering.read() or Steering(Control())
+        keeper, relay = self._take_hold(directory, self.record, steering)
         # A keeper that got its order says so at once, and one that got none ends.
         give_up = boottime() + 10
         while keeper.lives() and not keeper.status().began:
@@ -125,7 +128,9 @@ class Attempt:
                 return True
             await asyncio.sleep(0.02)
         relay.progress = keeper.status().progress
-        return keeper.status().began
+        if not (began := keeper.status().began):
+            directory.close()
+        return began
 
     async def adopt(self) -> None:
         await self._see_through(self._resume())
@@ -145,10 +150,13 @@ class Attempt:
             self._on.confinement.free_cpus(self.record.cpus)
         self._ended_at = status.ended_at or boottime()
         keep = await self._hand_in(status)
+        self._keeper = self._relay = None  # its boards are about to be closed, or another's
         went_well = self._ending and self._ending.outcome is Outcome.SUCCEEDED
         reusable = went_well and not (keep or self._undelivered) and boottime() - self._began_at < BRIEF
-        if reusable and self.record and self._on.scratch.recycle(self.id, self.record.account):
-            return
+        if directory := self._directory:
+            if reusable and self.record and self._on.scratch.recycle(self.id, directory, self.record.account):
+                return
+            directory.close()
         try:
             if self._on.scratch.clear(self.id, keep, self._undelivered):
                 await self._on.scratch.empty_trash()
@@ -172,7 +180,7 @@ class Attempt:
         self._on.diary.note(self.id)
         account = await self._on.accounts.of(order.user)
         posted = self._control
-        self._on.scratch.prepare(self._folder, account, posted)
+        self._directory = directory = self._on.scratch.prepare(self._folder, account, posted)
         if order.inputs or order.has_upstream or order.checkpoint:
             await _unless(self._stopped, self._fetch(order, account))
         if self._control.stop:
@@ -193,8 +201,8 @@ class Attempt:
                 sighting=self.sighting,
             )
             confinement.enter(process.pid, record.cpus, record.memory)
-            post(self._folder.record, record)
-            keeper, relay = self._take_hold(record, Steering(posted))
+            directory.record.write(record)
+            keeper, relay = self._take_hold(directory, record, Steering(posted))
             if self._control != posted:
                 keeper.steer(self._control)
             await relay.until(process.ask(Brief(order, account.home, self._on.settings.nice, record.cpus)))
@@ -215,8 +223,8 @@ class Attempt:
         confinement.forget(record.keeper)
         return status
 
-    def _take_hold(self, record: Record, steering: Steering) -> tuple[Handle, Relay]:
-        self._keeper = Handle(self._folder, record, steering)
+    def _take_hold(self, directory: Directory, record: Record, steering: Steering) -> tuple[Handle, Relay]:
+        self._keeper = Handle(directory, record, steering)
         self._relay = Relay(self.id, self._keeper, self._on.transfers, self._on.tell)
         return self._keeper, self._relay
 

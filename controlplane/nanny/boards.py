@@ -15,7 +15,8 @@ from msgspec import Struct
 from controlplane.model.orders import Control, Order, Progress
 from controlplane.model.records import Ending
 
-SPACE = 4096
+BLANK = b"\n" * 4096
+GLANCE = 256  # holds most notices
 MAX_BOARD = 16 * 2**20
 # Under the nanny's state folder.
 LEASE, ATTEMPTS = "lease", "attempts"
@@ -34,13 +35,13 @@ class Board(Generic[Value]):
         self.descriptor = os.open(path, flags, 0o600)
         self._kind = kind
 
-    def write(self, value: Value) -> None:
+    def write(self, value: Value | None) -> None:
         text = msgspec.json.encode(value)
-        os.pwrite(self.descriptor, (b"%08x%s\n" % (zlib.crc32(text), text)).ljust(SPACE), 0)
+        os.pwrite(self.descriptor, b"%08x%s\n" % (zlib.crc32(text), text), 0)
 
     def read(self) -> Value | None:
         """None if it is blank, or caught in mid-write."""
-        line, whole, _ = os.pread(self.descriptor, SPACE, 0).partition(b"\n")
+        line, whole, _ = os.pread(self.descriptor, GLANCE, 0).partition(b"\n")
         if not whole:
             size = min(os.fstat(self.descriptor).st_size, MAX_BOARD)
             line = os.pread(self.descriptor, size, 0).partition(b"\n")[0]
@@ -55,22 +56,6 @@ class Board(Generic[Value]):
 
     def close(self) -> None:
         os.close(self.descriptor)
-
-
-def post(path: str, value: object) -> None:
-    board = Board(path, type(value), os.O_WRONLY)
-    try:
-        board.write(value)
-    finally:
-        board.close()
-
-
-def look(path: str, kind: type[Value]) -> Value | None:
-    board = Board(path, kind, os.O_RDONLY)
-    try:
-        return board.read()
-    finally:
-        board.close()
 
 
 class Brief(Struct):

@@ -8,8 +8,8 @@ from contextlib import suppress
 import msgspec
 
 from controlplane.model.orders import Control
-from controlplane.nanny.boards import Folder, Status, Steering, boottime, look, post
-from controlplane.nanny.scratch import Record
+from controlplane.nanny.boards import Status, Steering, boottime
+from controlplane.nanny.directory import Directory, Record
 from controlplane.system.helpers import started
 
 # Past the grace, for collecting results. A keeper that takes longer to stop is stuck.
@@ -17,16 +17,16 @@ STOP_ALLOWANCE = 120.0
 
 
 class Handle:
-    def __init__(self, folder: Folder, record: Record, steering: Steering) -> None:
+    def __init__(self, directory: Directory, record: Record, steering: Steering) -> None:
         """`steering` is what the board says."""
-        self.folder, self.record, self.steering = folder, record, steering
+        self.directory, self.record, self.steering = directory, record, steering
         self._busy = True
         self._stuck_at = math.inf
 
     def status(self) -> Status:
         """The user can write anything here, and what cannot be passed on to the head counts as nothing."""
         try:
-            msgspec.msgpack.encode(status := look(self.folder.status, Status) or Status())
+            msgspec.msgpack.encode(status := self.directory.status.read() or Status())
         except (OSError, OverflowError):
             return Status()
         return status
@@ -39,7 +39,7 @@ class Handle:
 
     def post(self) -> None:
         try:
-            post(self.folder.steering, self.steering)
+            self.directory.steering.write(self.steering)
         except OSError:
             if self.steering.control.stop:
                 self.kill()

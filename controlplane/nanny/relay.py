@@ -27,7 +27,7 @@ class Relay:
         self, attempt: str, keeper: Handle, transfers: Transfers, tell: Callable[[News], None]
     ) -> None:
         self._attempt, self._keeper, self._transfers, self._tell = attempt, keeper, transfers, tell
-        self._folder, self._base = keeper.folder, f"/attempts/{attempt}"
+        self._folder, self._base = keeper.directory.folder, f"/attempts/{attempt}"
         self._shipped = {"stdout": 0, "stderr": 0}
         self.progress = Progress()
 
@@ -53,7 +53,7 @@ class Relay:
         self._shipped = dict.fromkeys(self._shipped, 0)
 
     def unshipped(self) -> dict[str, int]:
-        sizes = {stream: os.stat(f"{self._folder.path}/{stream}").st_size for stream in self._shipped}
+        sizes = {stream: self._keeper.directory.entry(stream).st_size for stream in self._shipped}
         return {stream: size for stream, size in sizes.items() if size > self._shipped[stream]}
 
     async def finish(self, has_files: bool) -> None:

@@ -3,38 +3,18 @@
 import asyncio
 import logging
 import os
-import stat
 import time
 from collections import defaultdict
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from msgspec import Struct
-
-from controlplane.model.epochs import Sighting
 from controlplane.model.orders import Control
-from controlplane.nanny.boards import ATTEMPTS, Folder, Status, Steering, post
+from controlplane.nanny.boards import ATTEMPTS, Folder
+from controlplane.nanny.directory import Directory, make
 from controlplane.system.accounts import Account
 
 log = logging.getLogger(__name__)
-FORMAT = 1
-
-
-class Record(Struct):
-    """What the next nanny needs to adopt an attempt. Written before the keeper is told anything."""
-
-    format: int
-    boot: str
-    account: Account
-    keeper: int
-    keeper_started: int | None
-    restartable: bool
-    kill_grace: float
-    cpus: tuple[int, ...]
-    memory: int
-    oom_kills: int
-    sighting: Sighting | None = None
 
 
 class Scratch:
@@ -44,7 +24,7 @@ class Scratch:
         modes = {self._attempts: 0o711, self._kept: 0o755, self._trash: 0o700, self._spare: 0o700}
         for folder, mode in modes.items():
             folder.mkdir(mode=mode, exist_ok=True)
-        self._spares: defaultdict[Account, list[Folder]] = defaultdict(list)
+        self._spares: defaultdict[Account, list[Directory]] = defaultdict(list)
         self._emptying = asyncio.Lock()
 
     def attempts(self) -> list[str]:
@@ -56,36 +36,40 @@ class Scratch:
     def kept(self, attempt: str) -> Path:
         return self._kept / attempt
 
-    def prepare(self, folder: Folder, account: Account, control: Control) -> None:
+    def prepare(self, folder: Folder, account: Account, control: Control) -> Directory:
         if spares := self._spares[account]:
-            spare = spares.pop()
-            _blank(spare, control)
-            os.rename(spare.path, folder.path)
-            return
-        os.mkdir(folder.path, 0o711)
-        for private in (folder.work, folder.own):
-            os.mkdir(private, 0o700)
-            account.give(private)
-        Path(folder.record).touch(0o600)
-        for file in (folder.steering, folder.status, folder.stdout, folder.stderr):
-            Path(file).touch(0o600)
-            account.give(file)
-        _blank(folder, control)
+            directory = spares.pop()
+        else:
+            make(folder, account)
+            directory = Directory(folder)
+        try:
+            # First, so that no nanny finds the last attempt's record under this one's name.
+            directory.reset(control)
+            directory.move(folder)
+        except OSError:
+            directory.close()
+            raise
+        return directory
 
-    def recycle(self, attempt: str, account: Account) -> bool:
+    def recycle(self, attempt: str, directory: Directory, account: Account) -> bool:
         """A directory in which a task has left no trace can serve that user's next one.
 
         Making and removing its eight entries takes longer than a short task.
         """
-        folder, spare = self.folder(attempt), Folder(f"{self._spare}/{attempt}")
         try:
-            if not _as_new(folder):
+            if not directory.as_new():
                 return False
-            os.rename(folder.path, spare.path)
         except OSError:
             return False
-        self._spares[account].append(spare)
+        self._spares[account].append(directory)
+        # The next order mostly comes in one frame with the release, and then one move does.
+        asyncio.get_running_loop().call_soon(self._park, attempt, directory, directory.folder)
         return True
+
+    def _park(self, attempt: str, directory: Directory, left_at: Folder) -> None:
+        if directory.folder is left_at:
+            with suppress(OSError):
+                directory.move(Folder(f"{self._spare}/{attempt}"))
 
     def clear(self, attempt: str, keep: bool = False, undelivered: bool = False) -> bool:
         """Whether that left trash to empty."""
@@ -114,6 +98,8 @@ class Scratch:
             await self.empty_trash()
 
     def expire(self) -> None:
+        for directory in chain(*self._spares.values()):
+            directory.close()
         self._spares.clear()
         for spare in self._spare.iterdir():
             spare.rename(self._trash / f"spare-{spare.name}")
@@ -139,23 +125,3 @@ class Scratch:
     async def _run(self, *command: str) -> bool:
         process = await asyncio.create_subprocess_exec(*command, cwd=self._trash)
         return await process.wait() == 0
-
-
-def _blank(folder: Folder, control: Control) -> None:
-    post(folder.record, None)
-    post(folder.steering, Steering(control))
-    post(folder.status, Status())
-
-
-def _as_new(folder: Folder) -> bool:
-    for log_file in (folder.stdout, folder.stderr):
-        status = os.stat(log_file)
-        if status.st_size or status.st_mode != stat.S_IFREG | 0o600:
-            return False
-    attributes = os.listxattr(folder.path)
-    return all(
-        os.lstat(private).st_mode == stat.S_IFDIR | 0o700
-        and not os.listdir(private)
-        and os.listxattr(private) == attributes
-        for private in (folder.work, f"{folder.path}/own")
-    )

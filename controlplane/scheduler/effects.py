@@ -1,43 +1,37 @@
 """What the scheduler asks of the head, which stores first and acts afterwards."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from controlplane.model.records import Ending, JobRecord, TaskRecord, Usage
 from controlplane.scheduler.work import LiveTask
 
 
-@dataclass(frozen=True, slots=True)
-class Save:
+class Save(Struct, frozen=True):
     record: JobRecord | TaskRecord | Usage
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(Struct, frozen=True):
     task: LiveTask
     attempt: str
 
 
-@dataclass(frozen=True, slots=True)
-class Steer:
+class Steer(Struct, frozen=True):
     """The running attempt is to stop, or has a new time limit."""
 
     task: LiveTask
 
 
-@dataclass(frozen=True, slots=True)
-class Deliver:
+class Deliver(Struct, frozen=True):
     task: LiveTask
     ending: Ending
 
 
-@dataclass(frozen=True, slots=True)
-class Quarantine:
+class Quarantine(Struct, frozen=True):
     node: str
     evidence: str
 
 
-@dataclass(frozen=True, slots=True)
-class Decided:
+class Decided(Struct, frozen=True):
     """A decision worth a line in the log."""
 
     sentence: str

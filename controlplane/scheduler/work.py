@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from controlplane.model.jobs import Dependency, Job, Step
 from controlplane.model.records import Attempt, JobRecord, State, StepRecord, TaskRecord
 from controlplane.roster.criteria import parse_criterion
 from controlplane.roster.matches import Criteria
 
 
-class Room(NamedTuple):
+class Room(Struct, frozen=True):
     """An amount of one node."""
 
     slots: int = 0
@@ -74,10 +76,10 @@ class LiveStep:
     released: bool = False  # to the queue
     open_attempts: int = 0
     held: list[LiveTask | None] = field(default_factory=list)  # back from the queue, by the throttle
+    room: Room = field(init=False)
 
-    @property
-    def room(self) -> Room:
-        return Room(self.spec.slots, self.spec.memory, self.spec.gpus)
+    def __post_init__(self) -> None:
+        self.room = Room(self.spec.slots, self.spec.memory, self.spec.gpus)
 
     @property
     def has_unopened(self) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from controlplane.model.errors import Unreachable
 from controlplane.nanny.boards import Board
-from controlplane.nanny.scratch import Record
+from controlplane.nanny.directory import Record
 from tests.local_cluster import until
 
 

@@ -74,7 +74,7 @@ class Launcher:
         self._opened.append(keepers_end)
         try:
             pid = self._start(command, {0: stdin, 1: stdout, 2: stderr, LIFELINE: lifeline})
-            self._tree.exits[pid] = None
+            self._tree.add(pid)
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, -pid)
             fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)

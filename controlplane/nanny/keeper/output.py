@@ -12,7 +12,7 @@ class Stream:
     def __init__(self, log: str) -> None:
         self._path = log
         self._log: int | None = None  # opened when there is something to write
-        # The keeper holds the inlet too, so the pipe never reads as ended.
+        # The keeper holds the inlet too, so the pipe does not read as ended.
         self.pipe, self.inlet = os.pipe()
         os.set_blocking(self.pipe, False)
         self._held = b""
@@ -24,12 +24,21 @@ class Stream:
             self._held = self._held or os.read(self.pipe, PIECE)
         except BlockingIOError:
             return False
+        if not self._held:
+            return False
         try:
             self._log = self._log or os.open(self._path, os.O_WRONLY | os.O_APPEND)
             self._held, self.blocked = self._held[os.write(self._log, self._held) :], None
         except OSError as error:
             self.blocked = error
         return not self.blocked
+
+    def drain(self) -> None:
+        """When the task is over."""
+        os.close(self.inlet)
+        self.inlet = 0
+        while self.pour():
+            pass
 
     def close(self) -> None:
         for descriptor in filter(None, (self.inlet, self.pipe, self._log)):

@@ -40,14 +40,19 @@ class Tree:
         self.peak_memory = 0
         self.reaped_cpu = 0.0
         self._stopped: list[int] = []
+        self._bare = True
+
+    def add(self, child: int) -> None:
+        self.exits[child], self._bare = None, False
 
     def reap(self) -> bool:
         """Whether anything is left."""
-        while True:
+        while not self._bare:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
-                return False
+                self._bare = True
+                break
             if not pid:
                 return True
             if pid in self.exits and self.exits[pid] is None:
@@ -56,6 +61,7 @@ class Tree:
             # A child's peak starts from its parent's, so up to that it says nothing.
             if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
                 self.peak_memory = max(self.peak_memory, usage.ru_maxrss * 1024)
+        return False
 
     def send(self, number: signal.Signals) -> None:
         for pid in descendants(os.getpid()):

@@ -50,7 +50,8 @@ class Watch:
     def run(self) -> Ending:
         while True:
             alive = self._tree.reap()
-            self._boards.refresh()
+            if alive or self._main is None:
+                self._boards.refresh()
             self._wind_clock()
             if not self._verdict and (verdict := self._judge()):
                 self._stop(verdict, alive)
@@ -137,8 +138,7 @@ class Watch:
 
     def _ending(self, verdict: Ending) -> Ending:
         for stream in self._launcher.streams:
-            while stream.pour():
-                pass
+            stream.drain()
         if (blocked := self._blocked()) and verdict.outcome is Outcome.SUCCEEDED:
             verdict = Ending(Outcome.STAGING_FAILED, blocked)
         status = self._tree.exits[self._main] if self._main else None
