@@ -158,8 +158,7 @@ class Attempt:
                 return
             directory.close()
         try:
-            if self._on.scratch.clear(self.id, keep, self._undelivered):
-                await self._on.scratch.empty_trash()
+            self._on.scratch.clear(self.id, keep, self._undelivered)
         except OSError as error:
             log.warning("The directory of %s could not be cleared away: %s.", self.id, trouble(error))
 

@@ -106,7 +106,9 @@ class Nanny:
             len(self._attempts),
         )
         daemon.ready()
-        await daemon.until_stopped(self._link.run(), self._look_after_node(), self._sign_off())
+        await daemon.until_stopped(
+            self._link.run(), self._look_after_node(), self._on.scratch.keep_trash_empty(), self._sign_off()
+        )
         await runner.cleanup()
         await self._on.transfers.close()
 
@@ -168,7 +170,7 @@ class Nanny:
             case Release(attempt_id, keep) if attempt_id in self._attempts:
                 self._attempts[attempt_id].release(keep)
             case Release(attempt_id, keep=False):
-                daemon.background(self._on.scratch.delivered(attempt_id))
+                self._on.scratch.delivered(attempt_id)
             case Lend():
                 daemon.background(self._lend(instruction))
             case Leave():

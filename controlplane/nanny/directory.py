@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from contextlib import ExitStack, closing
-from pathlib import Path
+from functools import partial
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from controlplane.nanny.boards import BLANK, Board, Folder, Status, Steering
 from controlplane.system.accounts import Account
 
 FORMAT = 1
-LOGS, PRIVATE = ("stdout", "stderr"), ("work", "own")
+BOARDS, LOGS, PRIVATE = ("record", "steering", "status"), ("stdout", "stderr"), ("work", "own")
 # The coarsest step of a file system's clock, in nanoseconds.
 CLOCK_STEP = 10**9
 
@@ -40,12 +40,11 @@ def make(folder: Folder, account: Account) -> None:
     for private in (folder.work, folder.own):
         os.mkdir(private, 0o700)
         account.give(private)
-    Path(folder.record).touch(0o600)
-    for file in (folder.steering, folder.status, folder.stdout, folder.stderr):
-        Path(file).touch(0o600)
-        account.give(file)
-    for board in (folder.record, folder.steering, folder.status):
-        Path(board).write_bytes(BLANK)
+    for name in BOARDS + LOGS:
+        with open(path := f"{folder.path}/{name}", "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(BLANK if name in BOARDS else b"")
+        if path != folder.record:
+            account.give(path)
 
 
 class Directory:

@@ -15,6 +15,8 @@ from controlplane.nanny.directory import Directory, make
 from controlplane.system.accounts import Account
 
 log = logging.getLogger(__name__)
+# So that one `rm` serves many short tasks.
+TRASH_GATHERS = 0.2
 
 
 class Scratch:
@@ -25,7 +27,7 @@ class Scratch:
         for folder, mode in modes.items():
             folder.mkdir(mode=mode, exist_ok=True)
         self._spares: defaultdict[Account, list[Directory]] = defaultdict(list)
-        self._emptying = asyncio.Lock()
+        self._emptying, self._trashed = asyncio.Lock(), asyncio.Event()
 
     def attempts(self) -> list[str]:
         return [path.name for path in self._attempts.iterdir()]
@@ -71,8 +73,7 @@ class Scratch:
             with suppress(OSError):
                 directory.move(Folder(f"{self._spare}/{attempt}"))
 
-    def clear(self, attempt: str, keep: bool = False, undelivered: bool = False) -> bool:
-        """Whether that left trash to empty."""
+    def clear(self, attempt: str, keep: bool = False, undelivered: bool = False) -> None:
         folder = self.folder(attempt)
         # The record goes first: the rest, without it, is never taken for an attempt.
         Path(folder.record).unlink(missing_ok=True)
@@ -88,14 +89,12 @@ class Scratch:
                     os.rmdir(directory)
         except OSError:
             os.rename(folder.path, self._trash / attempt)
-            return True
-        return False
+            self._trashed.set()
 
-    async def delivered(self, attempt: str) -> None:
+    def delivered(self, attempt: str) -> None:
         """At a later try, so the directory that was kept for it can go."""
-        with suppress(FileNotFoundError):
+        with suppress(OSError):  # else it expires
             self._discard(self.kept(f"{attempt}.undelivered"))
-            await self.empty_trash()
 
     def expire(self) -> None:
         for directory in chain(*self._spares.values()):
@@ -111,6 +110,14 @@ class Scratch:
     def _discard(self, kept: Path) -> None:
         kept.chmod(0o700)
         kept.rename(self._trash / f"kept-{kept.name}")
+        self._trashed.set()
+
+    async def keep_trash_empty(self) -> None:
+        while await self._trashed.wait():
+            self._trashed.clear()
+            with suppress(OSError):  # the health checks meet the same trouble, and report it
+                await self.empty_trash()
+            await asyncio.sleep(TRASH_GATHERS)
 
     async def empty_trash(self) -> None:
         async with self._emptying:

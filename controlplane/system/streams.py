@@ -3,11 +3,15 @@
 import asyncio
 import hashlib
 import os
+import socket
+import subprocess
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from controlplane.model.errors import MusterError
 from controlplane.system.files import complaint
+from controlplane.system.helpers import when_exited
 
 PIECE = 2**20
 Pieces = AsyncIterable[bytes]
@@ -59,23 +63,22 @@ async def write(pieces: Pieces, sink: Callable[[bytes], object]) -> str:
 
 async def output_of(command: Sequence[str], cwd: Path) -> AsyncIterator[bytes]:
     """Raises at the end if the command failed, so that a receiver never takes a part for the whole."""
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        cwd=cwd,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        limit=PIECE,
-    )
-    assert process.stdout
-    assert process.stderr
-    errors = asyncio.ensure_future(process.stderr.read())
-    try:
-        while piece := await process.stdout.read(PIECE):
-            yield piece
-        if await process.wait():
-            raise SourceFailed(complaint(await errors))
-    finally:
-        errors.cancel()
-        if process.returncode is None:
+    ours, theirs = socket.socketpair()
+    with ours, theirs, os.fdopen(os.memfd_create("stderr"), "w+b") as errors:
+        # Not through the event loop, whose fork copies the whole daemon.
+        process = subprocess.Popen(
+            command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=theirs.fileno(), stderr=errors
+        )
+        theirs.close()
+        exited = when_exited(process.pid)
+        exited.add_done_callback(lambda _: process.poll())
+        try:
+            reader, writer = await asyncio.open_unix_connection(sock=ours, limit=PIECE)
+            with closing(writer):
+                while piece := await reader.read(PIECE):
+                    yield piece
+            await asyncio.shield(exited)
+            if process.wait():
+                raise SourceFailed(complaint(os.pread(errors.fileno(), PIECE, 0)))
+        finally:
             process.kill()

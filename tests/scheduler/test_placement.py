@@ -7,6 +7,7 @@ import pytest
 
 from controlplane.model.jobs import Copy, Input
 from controlplane.scheduler.policies import Policy, load_average
+from controlplane.scheduler.work import Room
 from tests.scheduler.bench import POLICIES, Bench, G
 
 
@@ -83,7 +84,7 @@ def test_a_task_takes_the_slots_and_the_memory_that_it_asks_for():
     bench = Bench(nodes=1, slots=8)
     wide, heavy = bench.submit(slots=3), bench.submit(tasks=5, memory=3 * G)
     assert bench.starts() == [wide, heavy, heavy]
-    assert bench.scheduler.floor.used["n1"] == (5, 6 * G, 0)
+    assert bench.scheduler.floor.used["n1"] == Room(5, 6 * G, 0)
 
 
 def test_criteria_choose_the_node():
