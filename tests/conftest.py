@@ -8,6 +8,16 @@ import pytest
 pytest.register_assert_rewrite("tests.local_cluster")
 from tests.local_cluster import Cluster  # noqa: E402
 
+# Each starts a cluster or an sshd for a few tests. The fixture `cluster` starts one for all.
+SLOW_FIXTURES = {"new_cluster", "ssh_site", "ssh_beside_nannies", "sshd"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @contextmanager
 def _cluster():

@@ -95,7 +95,13 @@ def slurm_site():
         yield site
 
 
-@pytest.fixture(params=["nanny", "ssh", pytest.param("slurm", marks=pytest.mark.root)])
+@pytest.fixture(
+    params=[
+        "nanny",
+        pytest.param("ssh", marks=pytest.mark.slow),
+        pytest.param("slurm", marks=pytest.mark.root),
+    ]
+)
 def site(request):
     with one_test(request.getfixturevalue(f"{request.param}_site")) as site:
         yield site

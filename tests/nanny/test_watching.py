@@ -11,6 +11,8 @@ import pytest
 
 from tests.local_cluster import alive, until
 
+pytestmark = pytest.mark.slow  # they wait for limits to run out
+
 
 def daemonised(cluster):
     """A child that leaves its session, its parent and its environment, and ignores TERM."""

@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from controlplane.provision.bundle import BUNDLE
 from controlplane.provision.plan import make_plan
 from tests.dispatch.engines import Sshd
@@ -22,6 +24,7 @@ PLAYBOOK = """
 """
 
 
+@pytest.mark.slow
 def test_site_yml_names_the_cause_and_calls_off_only_the_node_that_does_not_answer(tmp_path):
     sshd, vacant = Sshd(tmp_path), socket.socket()
     sshd.make_key("wrong")

@@ -19,6 +19,7 @@ def test_a_node_gets_what_its_libraries_need_and_no_ansible():
     assert not {"ansible-core", "fabric", "pytest"} & needed.keys()
 
 
+@pytest.mark.slow
 def test_the_wheels_alone_run_muster_and_send_admins_to_the_controller(tmp_path):
     venv.create(tmp_path)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "bin/python", "install", "--quiet"]
