@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
 import pytest
 
 from controlplane.machine.changes import Changes
@@ -47,3 +48,15 @@ def test_a_shell_completes_commands_nodes_and_jobs(offered, cluster, tmp_path):
     assert offered("muster drain n") == ["n1", "n2"]
     assert job in offered(f"muster logs {job[0]}")
     assert offered("muster why 1", MUSTER_DIR=str(tmp_path)) == []
+
+
+def test_bash_still_completes_file_names(cluster):
+    (cluster.cwd / "job.yml").touch()
+    env = cluster.env | {"PATH": f"{Path(sys.executable).parent}:/usr/bin", "TERM": "dumb", "HISTFILE": ""}
+    with pexpect.spawn("bash --norc", cwd=cluster.cwd, env=env, encoding="utf-8", timeout=60) as bash:
+        bash.sendline('eval "$(_MUSTER_COMPLETE=bash_source muster)"')
+        for line in ("muster submit ", "muster run --input ", "muster submit -- cat "):
+            # Tab, and then the line is made into one that prints itself.
+            bash.sendline(f"{line}jo\t\x01printf '<%s>' ")
+            bash.expect(r"<(jo[\w.]*)>")
+            assert bash.match[1] == "job.yml"

@@ -1,4 +1,4 @@
-"""What a shell offers for a job or a node. With no head to ask, it offers nothing."""
+"""What a shell offers for a job, a node or a path. With no head to ask, it offers no job or node."""
 
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,13 @@ def complete_job(_context: click.Context, _parameter: click.Parameter, typed: st
         return []
     newest = sorted(jobs, key=lambda job: job.id)[-MOST_JOBS:]
     return [CompletionItem(str(job.id), help=printable(f"{job.state}: {job.name}")) for job in newest]
+
+
+def complete_path(_context: click.Context, _parameter: click.Parameter, typed: str) -> list["CompletionItem"]:
+    """Left to the shell, which offers no files unless it is told to."""
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(typed, type="file")]
 
 
 def complete_node(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

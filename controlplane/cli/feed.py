@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from controlplane.cli.completion import complete_path
 from controlplane.cli.output import notice, printable
 from controlplane.client import Client
 from controlplane.feed.feeder import Feeder
@@ -24,8 +25,10 @@ from controlplane.system.files import trouble
 FOLDER = "muster-feed"
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("source")
+@click.command(
+    context_settings={"show_default": True}, short_help="Run the units of a folder or of a work server."
+)
+@click.argument("source", shell_complete=complete_path)
 @click.option(
     "--to",
     type=click.Path(path_type=Path),

@@ -1,8 +1,10 @@
 """Showing a job's output as it comes, and saying how the job ended."""
 
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 from controlplane.cli.output import notice
 from controlplane.model.records import State
@@ -31,6 +33,23 @@ def print_logs(chunks: Iterable[LogChunk], whole_lines: bool) -> None:
         sinks[stream].write(rest)
 
 
+def report_results(view: JobView) -> None:
+    """Only to a person, who would look for the files in the current folder."""
+    if not sys.stderr.isatty():
+        return
+    folders = {task.results for task in view.tasks or () if task.results}
+    if any(not Path(folder).samefile(".") for folder in filter(os.path.isdir, folders)):
+        notice(f"results are in {', '.join(step.results for step in view.steps or () if step.results)}")
+
+
+def report_own_logs(view: JobView) -> None:
+    """An sbatch script's output never passes the head."""
+    for step in view.steps or ():
+        if step.own_logs is not None:
+            where = " and ".join(step.own_logs) or "where its --output says"
+            notice(f"the output of job {view.id} is not kept on the head; it goes to {where}")
+
+
 def report_end(view: JobView) -> None:
     notes = [f"{task.name}: {note}" for task in view.tasks or () for note in task.notes]
     for note in notes[:MAX_NOTES]:
@@ -38,5 +57,11 @@ def report_end(view: JobView) -> None:
     if len(notes) > MAX_NOTES or (view.tasks_with_notes and not notes and view.steps):
         notice(f"{view.tasks_with_notes} tasks have notes; see `muster show {view.id} --all`")
     if view.state is not State.SUCCEEDED:
-        ended = "was cancelled" if view.state is State.CANCELLED else "failed"
-        notice(f"job {view.id} {ended}" + (f": {view.reason}" if view.reason else ""))
+        ended = "was " * (view.state is State.CANCELLED) + with_reason(view.state, view.reason)
+        notice(f"job {view.id} {ended}")
+
+
+def with_reason(state: str, reason: str) -> str:
+    if reason.startswith(f"{state} by "):
+        return reason
+    return f"{state}: {reason}" if reason else state

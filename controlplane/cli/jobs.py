@@ -1,5 +1,6 @@
 """Looking at jobs, and acting on them."""
 
+import math
 import shlex
 import sys
 import time
@@ -8,30 +9,47 @@ from collections.abc import Sequence
 import click
 
 from controlplane.cli.completion import complete_job
-from controlplane.cli.following import print_logs, report_end
+from controlplane.cli.following import print_logs, report_end, report_own_logs, report_results, with_reason
 from controlplane.cli.output import clock, json_option, notice, print_json, print_table, printable
 from controlplane.client import Client
 from controlplane.model.errors import MusterError
 from controlplane.model.records import State
 from controlplane.model.units import format_duration, format_size, parse_duration
-from controlplane.model.views import AttemptView, JobView, TaskView
+from controlplane.model.views import AttemptView, JobView, StepView, TaskView
 
 SHOWN_TASKS = 20
 CANCEL_WAIT = 15.0
-_JOB_ID = click.IntRange(0, 10**17)
-job_argument = click.argument("job", type=_JOB_ID, shell_complete=complete_job)
+
+
+def job_id(typed: str) -> int:
+    if not (typed.isascii() and typed.strip().isdigit() and len(typed) < 18):
+        raise click.BadParameter(f"{typed[:80]!r} is not a job's number; `muster queue --all` lists them")
+    return int(typed)
+
+
+job_argument = click.argument("job", type=job_id, shell_complete=complete_job)
+jobs_argument = click.argument("jobs", nargs=-1, required=True, type=job_id, shell_complete=complete_job)
 
 
 @click.command()
-@job_argument
-@click.option("--timeout", metavar="DURATION", help="Give up after this long.")
-def wait(job: int, timeout: str | None) -> None:
-    """Wait for a job to end. Exits with 0 if it succeeded."""
-    view = Client().wait(job, parse_duration(timeout) if timeout else None, tasks=1000)
-    if not view.state.final:
-        raise MusterError(f"job {job} is still {view.state} after {timeout}")
-    report_end(view)
-    sys.exit(view.state is not State.SUCCEEDED)
+@jobs_argument
+@click.option("--timeout", metavar="DURATION", help="Give up after this long. The jobs run on.")
+def wait(jobs: Sequence[int], timeout: str | None) -> None:
+    """Wait for jobs to end. Exits with 0 if all succeeded."""
+    client, states = Client(), set()
+    end = time.monotonic() + (parse_duration(timeout) if timeout else math.inf)
+    for job in jobs[1:]:
+        client.show(job, tasks=0)  # a mistyped one is refused now, and not hours later
+    for job in jobs:
+        view = client.wait(job, end - time.monotonic(), tasks=1000)
+        if not view.state.final:
+            raise MusterError(f"job {job} is still {view.state} after {timeout}")
+        report_end(view)
+        report_results(view)
+        if view.state is State.FAILED and view.started_at and view.steps:
+            notice(f"`muster logs {job}` has its output, and `muster show {job}` its story")
+        states.add(view.state)
+    sys.exit(states != {State.SUCCEEDED})
 
 
 @click.command()
@@ -72,9 +90,10 @@ def queue(finished: bool, as_json: bool) -> None:
 @click.option("--task", metavar="NAME", help="Of this task alone, such as main.3.")
 @click.option("--all-attempts", is_flag=True, help="With the attempts that were replaced.")
 def logs(job: int, follow: bool, task: str | None, all_attempts: bool) -> None:
-    """Print a job's output: stdout to stdout, and stderr to stderr."""
+    """Print a job's output. Its stderr goes to stderr."""
     client = Client()
-    interleaved = follow and not task and sum(client.show(job, tasks=0).counts.values()) > 1
+    report_own_logs(view := client.show(job, tasks=1))
+    interleaved = follow and not task and sum(view.counts.values()) > 1
     print_logs(client.logs(job, task, follow, all_attempts), whole_lines=interleaved)
 
 
@@ -86,9 +105,9 @@ def why(job: int) -> None:
 
 
 @click.command()
-@click.argument("jobs", nargs=-1, required=True, type=_JOB_ID, shell_complete=complete_job)
+@jobs_argument
 def cancel(jobs: Sequence[int]) -> None:
-    """Cancel jobs, and wait briefly for their processes to be gone."""
+    """Cancel jobs. Waits briefly for their processes to be gone."""
     client = Client()
     for job in jobs:
         client.cancel(job)
@@ -105,8 +124,14 @@ def cancel(jobs: Sequence[int]) -> None:
 @click.command()
 @job_argument
 def retry(job: int) -> None:
-    """Deliver a finished job's kept results, and run its other failed tasks again."""
-    Client().retry(job)
+    """Run a finished job's unsuccessful tasks again.
+
+    A task whose results could not be delivered is not run again: they are delivered now.
+    """
+    client = Client()
+    client.retry(job)
+    if (view := client.show(job, tasks=0)).state is State.FAILED and not view.started_at:
+        raise MusterError(f"job {job} still cannot start: {view.reason}")
 
 
 @click.command()
@@ -136,26 +161,34 @@ def _elapsed(job: JobView) -> str:
 
 def _summary(job: JobView) -> list[str]:
     facts = [
-        ("state", _state(job) + (f": {job.reason}" if job.reason else "")),
+        ("state", with_reason(_state(job), job.reason)),
         ("tasks", _counts(job)),
         ("needs", job.needs + (f", for at most {format_duration(job.time)}" if job.time else "")),
         ("submitted", f"{clock(job.submitted_at)}, for the {job.dispatcher} dispatcher"),
         ("finished", clock(job.finished_at)),
     ]
     for step in job.steps or ():
-        is_script = step.command[1:2] == ("-c",) and len(step.command) == 3 and "\n" in step.command[2]
-        first, *rest = step.command[2].splitlines() if is_script else [shlex.join(step.command) or "a script"]
+        first, *rest = _command_lines(step)
         facts += [(f"step {step.name}", first), *(("", line) for line in rest)]
         facts.append(("  results", step.results or ""))
+        facts.append(("  output", " and ".join(step.own_logs or ())))
     return [
         f"Job {job.id}, {job.name}, of {job.owner}",
         *(f"  {label:<13} {text}" for label, text in facts if text),
     ]
 
 
+def _command_lines(step: StepView) -> list[str]:
+    if step.is_script:
+        return ["a script" + (f", given {shlex.join(step.command)}" if step.command else "")]
+    if step.command[1:2] == ("-c",) and len(step.command) == 3 and "\n" in step.command[2]:
+        return step.command[2].splitlines()
+    return [shlex.join(step.command)]
+
+
 def _story(task: TaskView) -> list[str]:
     told = task.attempts and task.reason in (task.attempts[-1].detail, task.attempts[-1].outcome)
-    lines = [f"{task.name}: {task.state}" + (f": {task.reason}" if task.reason and not told else "")]
+    lines = [f"{task.name}: {with_reason(task.state, '' if told else task.reason)}"]
     lines += [f"  {number}. {_attempt(attempt)}" for number, attempt in enumerate(task.attempts, 1)]
     return lines + [f"  note: {note}" for note in task.notes]
 

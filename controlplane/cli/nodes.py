@@ -21,6 +21,14 @@ nodes_argument = click.argument(
     callback=lambda _context, _parameter, typed: node_names(typed),
     shell_complete=complete_node,
 )
+several_nodes_argument = click.argument(
+    "names",
+    nargs=-1,
+    required=True,
+    metavar="NODES...",
+    callback=lambda _context, _parameter, words: [name for typed in words for name in node_names(typed)],
+    shell_complete=complete_node,
+)
 wait_option = click.option("--wait", is_flag=True, help="Return once their tasks have ended.")
 owner_option = click.option("--owner", metavar="NAME", help="Whose drain it is. Default: the admins'.")
 
@@ -73,16 +81,18 @@ def nodes(match: Sequence[str], info: bool, as_json: bool) -> None:
         for node in found
     ]
     print_table(["node", "address", "state", "busy", "image", *facts, "remarks"], rows)
+    if match and not found:
+        notice("no node that takes work now meets that; `muster nodes --info` shows what they have")
 
 
 @click.command()
-@nodes_argument
-@click.option("--reason", required=True)
+@several_nodes_argument
+@click.option("--reason", required=True, help="For everyone to see in `muster nodes`.")
 @click.option("--move", is_flag=True, help="Move tasks that have checkpoints, each at its next one.")
 @wait_option
 @owner_option
 def drain(names: list[str], reason: str, move: bool, wait: bool, owner: str | None) -> None:
-    """Give nodes no new work (admins)."""
+    """Give nodes, such as n3 or 'n[1-4,7]', no new work (admins)."""
     client = Client()
     drained = client.drain(names, reason, owner, move)
     if wait:
@@ -90,7 +100,7 @@ def drain(names: list[str], reason: str, move: bool, wait: bool, owner: str | No
 
 
 @click.command()
-@nodes_argument
+@several_nodes_argument
 @owner_option
 def resume(names: list[str], owner: str | None) -> None:
     """Lift the admins' drain and any quarantine (admins)."""
@@ -100,7 +110,7 @@ def resume(names: list[str], owner: str | None) -> None:
 
 
 @click.command()
-@nodes_argument
+@several_nodes_argument
 @wait_option
 def leave(names: list[str], wait: bool) -> None:
     """Have nannies finish their tasks, sign off and exit (admins)."""
@@ -111,7 +121,7 @@ def leave(names: list[str], wait: bool) -> None:
 
 
 @click.command()
-@nodes_argument
+@several_nodes_argument
 def forget(names: list[str]) -> None:
     """Drop nodes that are gone for good from the roster (admins)."""
     Client().forget(names)
@@ -119,7 +129,7 @@ def forget(names: list[str]) -> None:
 
 @click.command("report-bad")
 @click.argument("node", shell_complete=complete_node)
-@click.option("--reason", required=True)
+@click.option("--reason", required=True, help="What you saw, for the head's log.")
 def report_bad(node: str, reason: str) -> None:
     """Have the head probe a node that seems broken."""
     if Client().report_bad(node, reason):
@@ -134,15 +144,15 @@ def blacklist() -> None:
 
 
 @blacklist.command("add")
-@nodes_argument
-@click.option("--comment", required=True)
+@several_nodes_argument
+@click.option("--comment", required=True, help="Why, for everyone to see.")
 def blacklist_add(names: list[str], comment: str) -> None:
     """Put nodes on it (admins). Their running tasks finish."""
     Client().blacklist_add(names, comment)
 
 
 @blacklist.command("remove")
-@nodes_argument
+@several_nodes_argument
 def blacklist_remove(names: list[str]) -> None:
     """Take nodes off it (admins)."""
     Client().blacklist_remove(names)

@@ -1,17 +1,22 @@
 """Submitting jobs."""
 
+import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from controlplane.cli.following import print_logs, report_end
+from controlplane.cli.completion import complete_path
+from controlplane.cli.following import print_logs, report_end, report_results
+from controlplane.cli.job_options import JobCommand, SplitAtDashes, job_options
 from controlplane.cli.output import json_option, notice, print_json, print_table
 from controlplane.client import Client
 from controlplane.jobspec import Reading, command_job, read_job
+from controlplane.jobspec.advice import advice
+from controlplane.jobspec.inputs import remedy_for_missing
 from controlplane.jobspec.reading import at
 from controlplane.model.errors import BadInput, MusterError
 from controlplane.model.jobs import Input, Job
@@ -19,72 +24,24 @@ from controlplane.model.records import Outcome, State
 from controlplane.model.views import JobView
 
 MAX_DRY_RUN = 100_000
-
-_OPTIONS = [
-    click.option("--name", help="What `muster queue` calls it."),
-    click.option("--array", metavar="1-100", help="One task for each index. Add %N for at most N at once."),
-    click.option("--slots", metavar="N", help="Cores on each node."),
-    click.option("--nodes", metavar="N", help="Nodes at once, for MPI."),
-    click.option(
-        "--ranks", metavar="N", help="MPI processes on each node, which share its slots as threads."
-    ),
-    click.option("--memory", metavar="SIZE", help="On each node, such as 4G."),
-    click.option("--time", metavar="DURATION", help="The limit for each task, such as 2h."),
-    click.option("--gpus", metavar="N", help="On each node."),
-    click.option("--priority", metavar="N", help="Of your own jobs, the highest goes first."),
-    click.option("--require", multiple=True, metavar="CRITERION", help="Of a node, such as 'cpus>=16'."),
-    click.option(
-        "--input", "inputs", multiple=True, metavar="PATH", help="A file, folder, glob or catalog:NAME."
-    ),
-    click.option("--files-per-task", metavar="N", help="Split the inputs over tasks."),
-    click.option(
-        "--common-input", "common_inputs", multiple=True, metavar="PATH", help="For every such task."
-    ),
-    click.option("--output", "outputs", multiple=True, metavar="GLOB", help="What comes back. Default: all."),
-    click.option("--to", metavar="DIR", help="Where it goes. Default: muster-JOB/TASK/."),
-    click.option("--in-place", is_flag=True, help="Run in this folder, which the nodes share."),
-    click.option("--after", multiple=True, metavar="JOB", help="Start once that job has succeeded."),
-    click.option("--retries", metavar="N", help="Run a task again this often, however it failed."),
-    click.option("--stall-after", metavar="DURATION", help="Restart a task that uses no CPU for this long."),
-    click.option(
-        "--checkpoint", multiple=True, metavar="FILE", help="What to resume from. The first is watched."
-    ),
-    click.option(
-        "--checkpoint-gap", metavar="DURATION", help="Restart a task that writes none for this long."
-    ),
-    click.option(
-        "--checkpoint-settle", metavar="DURATION", help="How long it lies still before it is taken."
-    ),
-    click.option("--env", multiple=True, metavar="K=V", help="Set a variable."),
-    click.option("--clean-env", is_flag=True, help="Leave your environment behind."),
-    click.option("--dispatcher", metavar="NAME", help="nanny, ssh or slurm. Default: the site's."),
-]
+JOB_FILES = (".yml", ".yaml", ".xml")
 
 
-def job_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-class SplitAtDashes(click.Command):
-    """Click drops the `--`, and here it tells a command from a job file."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:split])
-        ctx.params["command"] = args[split + 1 :]
-        return rest
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(cls=JobCommand, context_settings={"allow_interspersed_args": False})
 @job_options
-@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+@click.argument(
+    "command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...", shell_complete=complete_path
+)
 def run(command: Sequence[str], **options: Any) -> None:
     """Run a command on the cluster, show its output, and exit with its status.
 
-    Ctrl-C cancels it.
+    It runs in a fresh directory, so name the files that it needs. Ctrl-C cancels it.
+
+    \b
+      muster run --input fit.py --input 'data/*.csv' -- python3 fit.py
     """
+    if command and command[0].lower().endswith(JOB_FILES) and not os.access(command[0], os.X_OK):
+        raise BadInput(f"`run` takes a command; for a job file, use `muster submit {command[0]}`")
     client = Client()
     reading = command_job(command, _given(options), client.context(attended=True))
     job = _submit(client, reading)
@@ -103,6 +60,7 @@ def run(command: Sequence[str], **options: Any) -> None:
             f"the output cannot be written ({error.strerror}); get it with `muster logs -f {job}`"
         ) from None
     report_end(view)
+    report_results(view)
     sys.exit(_exit_status(view))
 
 
@@ -111,7 +69,7 @@ def run(command: Sequence[str], **options: Any) -> None:
 @click.option("--entities", multiple=True, metavar="a=1,b=2", help="Fill in a SUMS template.")
 @click.option("--dry-run", is_flag=True, help="Show the tasks, and submit nothing.")
 @json_option
-@click.argument("words", nargs=-1, metavar="FILE | -- COMMAND...")
+@click.argument("words", nargs=-1, metavar="FILE | -- COMMAND...", shell_complete=complete_path)
 def submit(
     words: Sequence[str],
     command: Sequence[str],
@@ -120,18 +78,26 @@ def submit(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Queue a command or a job file (YAML, sbatch or SUMS), and print the job's id."""
+    """Queue a command or a job file (YAML, sbatch or SUMS), and print the job's id.
+
+    \b
+      muster submit job.yml
+      muster submit --array 1-100 --input fit.py -- python3 fit.py
+    """
+    if not words and not command:
+        raise BadInput("there is no command to run; name a job file, or put a command after --")
     client, given = Client(), _given(options)
     context = client.context(entities=_entities(entities))
     if not words:
         reading = command_job(command, given, context)
     elif not _exists(words[0]):
-        raise BadInput(f"there is no job file {words[0]!r}; to run it as a command, put -- before it")
+        remedy = remedy_for_missing(Path(words[0]), "to run it as a command, put -- before it")
+        raise BadInput(f"there is no job file {words[0]!r}; {remedy}")
     else:
         arguments = [*words[1:], *command]
         reading = read_job(words[0], context, given | ({"command": arguments} if arguments else {}))
     if dry_run or reading.dry_run:
-        for text in reading.notices:
+        for text in (*reading.notices, *advice(reading.job)):
             notice(text)
         _print_tasks(reading.job, as_json)
     elif as_json:
@@ -158,7 +124,7 @@ def _entities(typed: Sequence[str]) -> dict[str, str]:
 
 def _submit(client: Client, reading: Reading) -> int:
     accepted = client.submit(reading.job)
-    for text in (*reading.notices, *accepted.notices):
+    for text in (*reading.notices, *advice(reading.job), *accepted.notices):
         notice(text)
     return accepted.id
 

@@ -41,10 +41,10 @@ class Result(NamedTuple):
 class Client:
     """Every method raises a MusterError with a sentence that can be shown as it is."""
 
-    def __init__(self, socket: Path | None = None, folder: Path | None = None) -> None:
+    def __init__(self, socket: Path | str | None = None, folder: Path | str | None = None) -> None:
         """Jobs are submitted from `folder`, by default the current one."""
-        self.socket = socket or default_socket()
-        self._folder = folder and folder.absolute()
+        self.socket = Path(socket) if socket else default_socket()
+        self._folder = Path(folder).absolute() if folder else None
 
     def ask(self, kind: type[Value], method: str, path: str, body: object = None, **query: object) -> Value:
         try:
@@ -202,7 +202,7 @@ class Client:
 
     def nodes(self, match: Sequence[str] = (), info: bool = False) -> list[NodeView]:
         """With criteria, only those that could take work now."""
-        return self.ask(list[NodeView], "GET", "/nodes", match=list(match), info=info)
+        return self.ask(list[NodeView], "GET", "/nodes", match=_listed(match), info=info)
 
     def report_bad(self, node: str, reason: str) -> bool:
         """Whether it answered the head's probe."""
@@ -212,31 +212,31 @@ class Client:
 
     def expect(self, nodes: Sequence[str]) -> None:
         """Lists nodes that have never been heard, so that they can be drained beforehand (admins)."""
-        self._act("/nodes/expect", NodeAction(list(nodes)))
+        self._act("/nodes/expect", NodeAction(_listed(nodes)))
 
     def drain(
         self, nodes: Sequence[str], reason: str, owner: str | None = None, move: bool = False
     ) -> list[NodeView]:
-        return self._act("/nodes/drain", NodeAction(list(nodes), reason, owner, move))
+        return self._act("/nodes/drain", NodeAction(_listed(nodes), reason, owner, move))
 
     def resume(self, nodes: Sequence[str], owner: str | None = None) -> list[NodeView]:
         """With no owner, this lifts the admins' own drain and a quarantine."""
-        return self._act("/nodes/resume", NodeAction(list(nodes), owner=owner))
+        return self._act("/nodes/resume", NodeAction(_listed(nodes), owner=owner))
 
     def leave(self, nodes: Sequence[str]) -> list[NodeView]:
-        return self._act("/nodes/leave", NodeAction(list(nodes)))
+        return self._act("/nodes/leave", NodeAction(_listed(nodes)))
 
     def forget(self, nodes: Sequence[str]) -> None:
-        self._act("/nodes/forget", NodeAction(list(nodes)))
+        self._act("/nodes/forget", NodeAction(_listed(nodes)))
 
     def blacklist(self) -> list[Ban]:
         return self.ask(list[Ban], "GET", "/blacklist")
 
     def blacklist_add(self, nodes: Sequence[str], comment: str) -> None:
-        self._act("/blacklist/add", NodeAction(list(nodes), comment))
+        self._act("/blacklist/add", NodeAction(_listed(nodes), comment))
 
     def blacklist_remove(self, nodes: Sequence[str]) -> None:
-        self._act("/blacklist/remove", NodeAction(list(nodes)))
+        self._act("/blacklist/remove", NodeAction(_listed(nodes)))
 
     # The catalog
 
@@ -257,6 +257,11 @@ class Client:
 
     def _tell(self, method: str, path: str, body: object = None, **query: Any) -> None:
         self.ask(type(None), method, path, body, **query)
+
+
+def _listed(texts: Sequence[str]) -> list[str]:
+    """A str is a sequence of them too, but nobody means its letters."""
+    return [texts] if isinstance(texts, str) else list(texts)
 
 
 def _chunks(pieces: Iterable[bytes]) -> Iterator[LogChunk]:

@@ -19,6 +19,8 @@ class FolderSource:
                 f"{folder} is not a folder; give one, or a URL that starts with http:// or https://"
             )
         if not self._units():
+            if (folder / JOB_FILE).exists():
+                raise BadInput(f"{folder} is one unit; give the folder that holds it, or use `muster submit`")
             raise BadInput(f"{folder} holds no unit; each is a folder in it with a {JOB_FILE}")
 
     def _units(self) -> set[str]:

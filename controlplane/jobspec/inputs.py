@@ -15,6 +15,12 @@ from controlplane.model.errors import BadInput
 from controlplane.model.jobs import Input
 
 MAX_MATCHES = 500_000
+_MISTYPED = {
+    "$MUSTER_": "to give each task its own file, name them all with a glob and set files_per_task",
+    "$": "no variable is expanded here, so write the path out, or start it with ~",
+    "\\": "write / between folders",
+    ", ": "in a job file, put several in brackets, as in [a.dat, b.dat]",
+}
 
 
 def find_inputs(text: str, folder: Path, context: Context) -> list[Input]:
@@ -55,7 +61,7 @@ def local_input(path: Path, name: str | None = None) -> Input:
     try:
         mode = path.stat().st_mode
     except (FileNotFoundError, NotADirectoryError):
-        raise BadInput(f"the input {path} does not exist; {_remedy(path)}") from None
+        raise BadInput(f"the input {path} does not exist; {remedy_for_missing(path)}") from None
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise BadInput(f"the input {path} is not a file or a folder; save its contents to a file")
     if not os.access(path, os.R_OK | (os.X_OK if stat.S_ISDIR(mode) else 0)):
@@ -65,12 +71,14 @@ def local_input(path: Path, name: str | None = None) -> Input:
     return Input(name or path.name, sendable(str(path)))
 
 
-def _remedy(path: Path) -> str:
+def remedy_for_missing(path: Path, otherwise: str = "check the path") -> str:
     if path.is_symlink():
         return f"it is a link to {path.readlink()}, which is missing"
     siblings = islice(glob.iglob("*", root_dir=path.parent), 2000)  # noqa: PTH207
     close = get_close_matches(path.name, list(siblings), n=1, cutoff=0.8)
-    return f"did you mean {close[0]}?" if close else "check the path"
+    if close:
+        return f"did you mean {close[0]}?"
+    return next((remedy for sign, remedy in _MISTYPED.items() if sign in str(path)), otherwise)
 
 
 def check_together(inputs: list[Given], in_place: bool) -> None:

@@ -1,7 +1,7 @@
 """The keys of a job file, which are also the options of a command line, and how each one's value is read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,10 @@ Parser = Callable[[Typed, Context], Any]
 MAX_NAME = 256
 MAX_ARGUMENT = 128 * 1024 - 1  # Linux's limit on one argument or variable
 SPELLINGS = {"input": "inputs", "output": "outputs", "common_input": "common_inputs"}
+# What other schedulers call a key. By its spelling, the nearest to `cpus` is `gpus`.
+CALLED_ELSEWHERE = dict.fromkeys(("cpu", "cpus", "ncpus", "cores", "threads", "cpus_per_task"), "slots")
+# In `to` and `outputs`, as `literal` leaves them. Any other `$` stays as it is.
+_TASK_VARIABLE = re.compile(r"\$\$(\{)?(MUSTER_(?:JOB|TASK|INDEX))\b(?(1)\})")
 
 
 def text(typed: Typed) -> str:
@@ -115,8 +119,23 @@ def _inputs(typed: Typed, context: Context) -> dict[Input, str]:
 
 
 def _to(typed: Typed, context: Context) -> str:
-    check_writable(folder := absolute(typed.folder, text(typed)))
-    return literal(str(folder))
+    check_writable(folder := absolute(typed.folder, path := text(typed)))
+    # Or it would make a folder named $HOME, which is dangerous to remove.
+    if re.match(r"\$\$\{?[A-Za-z_]\w*\}?(/|$)", _template(path)):
+        raise BadInput(
+            f"{path.partition('/')[0]} is not expanded here; write the path out, or start it with ~"
+        )
+    return _template(str(folder))
+
+
+def _template(path: str) -> str:
+    return _TASK_VARIABLE.sub(r"${\2}", literal(path))
+
+
+def _checkpoint(typed: str) -> str:
+    if re.search(r"\$\{?MUSTER_", typed):
+        raise BadInput(f"no variable is expanded in {typed[:80]!r}; write * in its place")
+    return inside_task(typed)
 
 
 def _env(typed: Typed, context: Context) -> dict[str, str]:
@@ -155,13 +174,13 @@ STEP_KEYS: dict[str, Parser] = {
     "require": _many(_criterion, most=64),
     "inputs": _inputs,
     "common_inputs": _inputs,
-    "outputs": _many(lambda typed: Output(literal(inside_task(typed)))),
+    "outputs": _many(lambda typed: Output(_template(inside_task(typed)))),
     "to": _to,
     "in_place": lambda typed, context: context.folder if flag(text(typed)) else None,
     "env": _env,
     "retries": _one(lambda typed: whole(typed, 0)),
     "stall_after": _one(seconds),
-    "checkpoint": _many(inside_task),
+    "checkpoint": _many(_checkpoint),
     "checkpoint_gap": _one(seconds),
     "checkpoint_settle": _one(seconds),
 }
@@ -175,7 +194,8 @@ def spelt_alike(typed: Mapping[str, Typed], known: Mapping[str, object]) -> Opti
         key = written.lower().replace("-", "_")
         key = SPELLINGS.get(key, key)
         if key not in known:
-            raise Misread(value.place, f"there is no key {written[:80]!r}; {suggest(key[:80], known)}")
+            remedy = suggest(CALLED_ELSEWHERE.get(key, key[:80]), known)
+            raise Misread(value.place, f"there is no key {written[:80]!r}; {remedy}")
         if key in found:
             raise Misread(value.place, f"{key} is already given at {found[key].place}; keep one")
         found[key] = value
@@ -186,7 +206,9 @@ def typed_options(options: Mapping[str, object], folder: Path) -> Options:
     singular = {key: spelling for spelling, key in SPELLINGS.items()}
 
     def typed(value: object, place: str) -> Typed:
-        if isinstance(value, list | tuple):
+        if isinstance(value, range) and value and value.step > 0:
+            return Typed(f"{value[0]}-{value[-1]}:{value.step}", place, folder)
+        if isinstance(value, list | tuple | range | Iterator):
             return Typed([typed(item, place) for item in value], place, folder)
         if isinstance(value, Mapping):
             return Typed({str(key): typed(item, place) for key, item in value.items()}, place, folder)

@@ -10,6 +10,13 @@ MAX_DEPTH = 20
 MAX_VALUES = 500_000
 MAX_TEXT = 64 * 2**20
 _NULLS = ("", "~", "null", "Null", "NULL")
+_USUAL_REMEDY = (
+    "use plain spaces, not tabs or no-break spaces, and quote text that has any of : * & % @ ` { ["
+)
+_REMEDIES = {
+    "scanning an alias": 'quote a glob that starts with *, as in "*.txt"',
+    "mapping values are not allowed": "indent keys alike, with plain spaces, and quote text that holds ': '",
+}
 
 
 def parse(source: Source) -> Typed:
@@ -18,10 +25,8 @@ def parse(source: Source) -> Typed:
         return _Builder(source, yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        remedy = (
-            "use plain spaces, not tabs or no-break spaces, and quote text that has any of : * & % @ ` { ["
-        )
         fault = " ".join(filter(None, (error.problem, error.context)))
+        remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in fault), _USUAL_REMEDY)
         raise Misread(f"{source.name}:{line}", f"this is not YAML: {fault}; {remedy}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

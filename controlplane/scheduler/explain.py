@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from itertools import islice
 
 from controlplane.model.records import State
 from controlplane.model.units import counted, format_duration, format_size
+from controlplane.roster.criteria import BUILT_IN_KEYS
 from controlplane.scheduler.floor import Floor, Suits, capacity
 from controlplane.scheduler.placement import Placer
 from controlplane.scheduler.queue import Line, Lines, Turn, turn_of
@@ -61,9 +63,18 @@ def impossible(floor: Floor, shape: Shape, now: float) -> str | None:
         needs[f"more than {format_duration(shape.time)} of unbroken working hours"] = long_enough
     rarest = min(needs, key=needs.__getitem__)
     if needs[rarest] < shape.nodes:
-        return f"needs {rarest}{_on_each(shape)}: {_have(needs[rarest], len(nodes), 'node')} that"
+        sentence = f"needs {rarest}{_on_each(shape)}: {_have(needs[rarest], len(nodes), 'node')} that"
+        key = next((criterion.key for criterion in shape.criteria if str(criterion) == rarest), None)
+        near = key and _meant_key(key, (label for node in nodes for label in node.profile.labels))
+        return f"{sentence}, and {key} may be a misspelling of {near}" if near else sentence
     scarce = _listed([need for need, count in needs.items() if count < len(nodes)])
     return f"needs {scarce}{_on_each(shape)}: {_have(len(capable), len(nodes), 'node')} all of that"
+
+
+def _meant_key(key: str, labels: Iterable[str]) -> str | None:
+    """Any word may be a label, so a misspelt key is no error. This is the known one that it resembles."""
+    known = {*BUILT_IN_KEYS, *map(str.lower, labels)}
+    return None if key in known else next(iter(get_close_matches(key, known, n=1, cutoff=0.75)), None)
 
 
 def _step_waits(placer: Placer, step: LiveStep, now: float) -> str:

@@ -31,6 +31,17 @@ def test_a_path_is_a_job_file_and_options_override_it(client, cluster):
     assert list(result.folder.iterdir()) == [cluster.cwd / "there/made"]
 
 
+def test_values_may_be_given_as_python_has_them(cluster):
+    (cluster.cwd / "a.dat").write_text("a")
+    client = Client(str(cluster.client.socket), folder=str(cluster.cwd))
+    job = client.submit("cat a.dat", array=range(1, 7, 3), inputs=cluster.cwd.glob("*.dat")).id
+    assert [result[:2] for result in client.results(job)] == [
+        ("main.1", "succeeded"),
+        ("main.4", "succeeded"),
+    ]
+    assert [node.name for node in client.nodes("name=n2")] == ["n2"]
+
+
 def test_a_list_meets_no_shell(client):
     job = client.submit(["echo", "$HOME; ls"]).id
     client.wait(job)

@@ -238,6 +238,8 @@ def test_a_server_outside_the_protocol_stops_the_feeder(cluster, scripted_server
 def test_a_wrong_source_is_refused_with_the_remedy(cluster, make_units):
     assert "is not a folder" in cluster.muster("feed", "missing", status=2).stderr
     assert "holds no unit" in cluster.muster("feed", ".", status=2).stderr
+    make_units(cluster.cwd / "units", {"unit": "command: 'true'"})
+    assert "is one unit" in cluster.muster("feed", "units/unit", status=2).stderr
     with socket.create_server(("127.0.0.1", 0)) as unused:
         url = f"http://me:password@127.0.0.1:{unused.getsockname()[1]}"
         assert "MUSTER_FEED_TOKEN" in cluster.muster("feed", url, status=2).stderr

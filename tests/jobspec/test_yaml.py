@@ -224,3 +224,31 @@ def test_the_manuals_examples_are_read_and_fit_the_schema(desk):
     for example in examples:
         jsonschema.validate(yaml.safe_load(example), SCHEMA)
         assert desk.read("job.yml", example).job.steps
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("cpus: 4", "did you mean slots?"),
+        ("outputs: [*.txt]", 'as in "*.txt"'),
+        ("  slots: 2", "indent keys alike"),
+        ("inputs: a.dat, b.dat", "in brackets"),
+        ("inputs: data\\a.dat", "write / between folders"),
+        ("inputs: $MUSTER_INDEX.dat", "set files_per_task"),
+        ("inputs: $HOME/a.dat", "start it with ~"),
+        ("to: $HOME/results", "$HOME is not expanded here"),
+        ("to: ${SCRATCH}", "${SCRATCH} is not expanded here"),
+        ("checkpoint: state.$MUSTER_INDEX", "write * in its place"),
+    ],
+)
+def test_a_habit_from_elsewhere_is_refused_with_its_own_remedy(desk, line, remedy):
+    refusal = desk.refusal("job.yml", f"command: date\n{line}\n")
+    assert refusal.startswith("job.yml:2: ")
+    assert remedy in refusal
+
+
+def test_only_a_tasks_own_variables_are_filled_into_its_destination(desk):
+    (step,) = desk.read(
+        "job.yml", "command: date\nto: $MUSTER_JOB/$MUSTER_JOBS/${MUSTER_INDEX}x/$A"
+    ).job.steps
+    assert step.to == f"{desk.folder}/${{MUSTER_JOB}}/$$MUSTER_JOBS/${{MUSTER_INDEX}}x/$$A"
