@@ -54,8 +54,4 @@ def cluster(_shared_cluster):
     _shared_cluster.cwd = Path(tempfile.mkdtemp(dir=_shared_cluster.folder.parent))
     _shared_cluster.cwd.chmod(0o755)
     yield _shared_cluster
-    unfinished = [job.id for job in _shared_cluster.client.queue()]
-    for job in unfinished:
-        _shared_cluster.client.cancel(job)
-    for job in unfinished:
-        _shared_cluster.client.wait(job, timeout=60)
+    _shared_cluster.cancel_all()

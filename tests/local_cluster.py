@@ -95,6 +95,13 @@ class Cluster:
         assert view.state == state, view
         return view
 
+    def cancel_all(self):
+        unfinished = [job.id for job in self.client.queue()]
+        for job in unfinished:
+            self.client.cancel(job)
+        for job in unfinished:
+            self.client.wait(job, timeout=60)
+
     def attempts(self, job, task=0):
         return self.client.show(job).tasks[task].attempts
 

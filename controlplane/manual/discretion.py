@@ -17,7 +17,7 @@ class Discretion:
         self._vaulted = set(filter(None, vaulted))
         # An error may quote one line of a secret, or quote it all on one line.
         lines = {line.strip() for secret in self._vaulted for line in secret.splitlines()}
-        self._long = [_evenly_spaced(line) for line in lines if len(line) >= SHORTEST]
+        self._long = [_evenly_spaced(line) for line in lines | self._vaulted if len(line.strip()) >= SHORTEST]
 
     def __call__(self, value: object) -> str:
         """All of a text goes if a part is from the vault, since the words around a gap may give it away."""

@@ -70,11 +70,7 @@ def one_test(site):
     site.cwd.chmod(0o755)
     until(lambda: sum(node.available for node in site.client.nodes()) == 2)
     yield site
-    unfinished = [job.id for job in site.client.queue()]
-    for job in unfinished:
-        site.client.cancel(job)
-    for job in unfinished:
-        site.client.wait(job, timeout=60)
+    site.cancel_all()
 
 
 @pytest.fixture(scope="session")
