@@ -92,7 +92,7 @@ class JobCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             if key := CALLED_ELSEWHERE.get(error.option_name.lstrip("-").replace("-", "_")):
-                error.possibilities = [f"--{key}"]
+                raise click.NoSuchOption(error.option_name, possibilities=[f"--{key}"], ctx=ctx) from None
             raise
 
 
@@ -104,7 +104,8 @@ class SplitAtDashes(JobCommand):
         try:
             rest = super().parse_args(ctx, args[:split])
         except click.NoSuchOption as error:
-            error.message += " A command's or a script's own options go after --."
+            if not error.possibilities or not args[0].startswith("-"):
+                ctx.fail(f"{error.format_message()} A command's or a script's own options go after --.")
             raise
         ctx.params["command"] = args[split:]
         return rest

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
+from controlplane.model.nodes import Liveness
 from controlplane.model.records import State
 from controlplane.model.units import counted, format_duration, format_size
 from controlplane.roster.criteria import BUILT_IN_KEYS
@@ -29,6 +30,8 @@ def why(placer: Placer, job: LiveJob, now: float) -> str:
     if job.awaited:
         others = [str(other) for other in sorted({dependency.job for dependency in job.awaited})]
         return f"waits for {'jobs' if others[1:] else 'job'} {_listed(others)} to finish"
+    if not waiting and (silent := _silent_nodes(placer.floor, job)):
+        return f"has {counted(running, 'task')} running, but the head hears nothing from {_listed(silent)}"
     if not waiting:
         return f"waits for nothing: {counted(running, 'task')} {_be(running)} running"
     steps = [step for step in job.steps.values() if step.record.count(State.WAITING)]
@@ -69,6 +72,14 @@ def impossible(floor: Floor, shape: Shape, now: float) -> str | None:
         return f"{sentence}, and {key} may be a misspelling of {near}" if near else sentence
     scarce = _listed([need for need, count in needs.items() if count < len(nodes)])
     return f"needs {scarce}{_on_each(shape)}: {_have(len(capable), len(nodes), 'node')} all of that"
+
+
+def _silent_nodes(floor: Floor, job: LiveJob) -> list[str]:
+    attempts = filter(None, (task.record.open_attempt for task in job.tasks))
+    nodes = filter(
+        None, map(floor.roster.nodes.get, {name for attempt in attempts for name in attempt.nodes})
+    )
+    return sorted(node.name for node in nodes if node.state in (Liveness.SUSPECT, Liveness.LOST))
 
 
 def _meant_key(key: str, labels: Iterable[str]) -> str | None:

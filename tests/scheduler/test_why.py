@@ -96,6 +96,14 @@ def test_it_follows_a_job_through_its_steps():
     assert bench.why(job) == "Job 1 waits, as step reduce needs 3 slots: 0 of 1 node has that."
 
 
+def test_it_names_a_running_tasks_node_that_has_gone_silent():
+    bench = Bench(nodes=1)
+    job = bench.submit()
+    bench.schedule()
+    bench.wait(20, silent=["n1"])
+    assert bench.why(job) == "Job 1 has 1 task running, but the head hears nothing from n1."
+
+
 def test_it_says_so_when_nothing_waits_and_when_a_job_is_ending():
     bench = Bench(nodes=1)
     job = bench.submit(tasks=2)
