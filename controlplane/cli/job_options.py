@@ -92,7 +92,7 @@ class JobCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             if key := CALLED_ELSEWHERE.get(error.option_name.lstrip("-").replace("-", "_")):
-                raise click.NoSuchOption(error.option_name, possibilities=[f"--{key}"], ctx=ctx) from None
+                ctx.fail(f"No such option {error.option_name!r}. Did you mean --{key}?")
             raise
 
 
