@@ -18,6 +18,7 @@ from controlplane.model.errors import MusterError
 from controlplane.model.identity import AUTHORITY, CERTIFICATE, KEY
 from controlplane.system.files import trouble
 
+LARGEST_RECORD = 2**14  # of TLS, and a read never gives more than one
 _background: set[asyncio.Task[None]] = set()
 
 
@@ -35,11 +36,19 @@ def run(main: Coroutine[Any, Any, None]) -> None:
         raise MusterError(trouble(error)) from None
 
 
+class _OneRecord(ssl.SSLObject):
+    """uvloop asks for 256 KiB at each read. Cut down to a frame, those leave the heap full of holes."""
+
+    def read(self, len: int = 1024, buffer: Any = None) -> bytes:
+        return super().read(min(len, LARGEST_RECORD), buffer)
+
+
 def tls(identity: Path, server: bool) -> ssl.SSLContext:
     """Trusts the cluster's CA and no other."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.verify_mode = ssl.CERT_REQUIRED
+    context.sslobject_class = _OneRecord
     if server:
         context.num_tickets = 0  # no session is ever resumed, and a restart brings every node's handshake
     try:
