@@ -9,7 +9,7 @@ from controlplane.lab.access import ssh_command
 from controlplane.lab.layout import INVENTORY, MOST_NODES, VMS, Container, Machine, find_machine
 from controlplane.lab.power import is_on
 from controlplane.model.errors import BadInput, MusterError
-from controlplane.provision.host import require_root
+from controlplane.provision.host import require_root, with_sudo
 
 
 @click.group()
@@ -67,7 +67,7 @@ def ssh(destination: str, command: tuple[str, ...]) -> None:
     from controlplane.lab import cluster
 
     if not cluster.is_up():
-        raise MusterError("the lab is down; start it with `sudo muster lab up`")
+        raise MusterError(f"the lab is down; start it with `{with_sudo('lab up')}`")
     require_root("the lab")
     find_machine(destination.rpartition("@")[2])
     os.execvp("ssh", [*ssh_command(destination), *(command[1:] if command[:1] == ("--",) else command)])

@@ -1,14 +1,22 @@
 """What building images and running the lab ask of this machine."""
 
 import os
+import shlex
 import shutil
+import sys
+from pathlib import Path
 
 from controlplane.model.errors import MusterError
 
 
-def require_root(purpose: str, command: str = "") -> None:
+def with_sudo(arguments: str) -> str:
+    """The command to type. sudo has a PATH of its own, which leads to no muster, or to a head's."""
+    return f"sudo {shlex.quote(str(Path(sys.executable).with_name('muster')))} {arguments}"
+
+
+def require_root(purpose: str, arguments: str = "...") -> None:
     if os.geteuid():
-        raise MusterError(f"{purpose} needs root; " + (f"run `{command}`" if command else "run it with sudo"))
+        raise MusterError(f"{purpose} needs root; run `{with_sudo(arguments)}`")
 
 
 def require_tools(**packages: str) -> None:

@@ -32,7 +32,7 @@ def build_image(definition: Definition, say: Say, *, afresh: bool = False) -> Im
     """The definition's image, built unless it is in the store. `afresh` builds its whole line anyway."""
     if not afresh and (image := current_image(definition, built_images())):
         return image
-    require_root(f"building the image {definition.name}", f"sudo muster image build {definition.name}")
+    require_root(f"building the image {definition.name}", f"image build {definition.name}")
     require_tools(mmdebstrap="mmdebstrap", mksquashfs="squashfs-tools")
     with locked(store()):
         if not afresh and (image := current_image(definition, built_images())):  # by whoever held the lock

@@ -6,6 +6,7 @@ from ansible.plugins.action import ActionBase
 
 from controlplane.model.errors import MusterError
 from controlplane.model.units import counted
+from controlplane.provision.host import with_sudo
 from controlplane.provision.inventory import check, members_of
 from controlplane.provision.inventory_readers import plain
 from controlplane.provision.inventory_values import work_out
@@ -13,7 +14,7 @@ from controlplane.provision.plan import make_plan
 
 NO_MACHINES = (
     "The inventory has no machines: the lab is down, and no cluster is described. "
-    "Start the lab with `sudo muster lab up`, or put your own machines in inventory/."
+    f"Start the lab with `{with_sudo('lab up')}`, or put your own machines in inventory/."
 )
 
 

@@ -1,13 +1,15 @@
 """Site folders, and the part of site.yml that comes before any connection."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from controlplane.model.errors import BadInput
+from controlplane.model.errors import BadInput, MusterError
+from controlplane.provision.host import require_root
 from controlplane.provision.site import init_site
 
 
@@ -56,6 +58,22 @@ def test_init_removes_nothing_that_is_in_its_way(tmp_path):
     (tmp_path / "muster").write_text("mine")
     with pytest.raises(BadInput, match="in the way"):
         init_site(tmp_path)
+
+
+def test_init_with_a_heads_own_muster_says_what_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.setattr("controlplane.provision.site.BUNDLE", tmp_path / "site-packages")
+    with pytest.raises(BadInput, match="with no playbooks"):
+        init_site(tmp_path / "site")
+    assert not (tmp_path / "site").exists()
+
+
+def test_the_command_that_is_given_for_sudo_needs_no_path(monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    with pytest.raises(MusterError) as refusal:
+        require_root("building", "image --help")
+    sudo, *command = shlex.split(str(refusal.value).split("`")[1])
+    assert sudo == "sudo"
+    assert "build" in subprocess.check_output(command, env={"PATH": ""}, text=True)
 
 
 def test_site_yml_with_no_machines_says_so(site):
