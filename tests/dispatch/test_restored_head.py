@@ -6,7 +6,11 @@ from controlplane.model.epochs import Holds
 from tests.local_cluster import until
 
 
-@pytest.mark.parametrize("site", ["ssh", pytest.param("slurm", marks=pytest.mark.root)], indirect=True)
+@pytest.mark.parametrize(
+    "site",
+    [pytest.param("ssh", marks=pytest.mark.slow), pytest.param("slurm", marks=pytest.mark.root)],
+    indirect=True,
+)
 def test_a_restored_head_follows_what_runs_and_starts_nothing_again(site):
     note = f"echo >>{site.cwd}/$MUSTER_JOB.starts"
     steady, _ = site.running(f"{note}; {site.gate('steady')}; echo whole >out")

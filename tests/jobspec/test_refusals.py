@@ -87,4 +87,6 @@ def test_in_a_sites_folder_its_inventory_is_checked_without_being_named(no_clust
 def test_a_new_sites_inventory_is_understood_from_outside_it(no_cluster):
     no_cluster.muster("init", "site")
     done = no_cluster.muster("inventory", "check", "-i", "site/inventory", status=None)
-    assert "has no machines" in done.stderr or "is good" in done.stdout  # the latter while a lab is up
+    # The last two while a lab is up. Only root can unlock the passwords of its BMCs.
+    answers = ("has no machines", "is good", "muster_bmc: it cannot be worked out")
+    assert any(answer in done.stdout + done.stderr for answer in answers), done.stderr

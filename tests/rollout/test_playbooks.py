@@ -62,7 +62,7 @@ def test_a_password_and_a_confirmation_reach_the_playbook_and_the_log_is_kept(tm
     (tmp_path / "vault.yml").write_bytes(VaultLib().encrypt("secret: hush", VaultSecret(b"sesame")))
     (tmp_path / "play.yml").write_text(PLAYBOOK)
     (tmp_path / "hosts").write_text("here ansible_connection=local\n")
-    arguments = ["-c", COMMAND.format(playbook=tmp_path / "play.yml"), "go", "-i", "hosts", "-J"]
+    arguments = ["-c", COMMAND.format(playbook=tmp_path / "play.yml"), "install", "-i", "hosts", "-J"]
     env = os.environ | {"XDG_STATE_HOME": str(tmp_path)}
     with pexpect.spawn(
         sys.executable, arguments, cwd=tmp_path, env=env, encoding="utf-8", timeout=120
