@@ -37,6 +37,7 @@ def listing(root: Path) -> dict[str, File]:
         for owned in root.glob("var/lib/dpkg/info/*.list")
         for place in owned.read_text(errors="replace").splitlines()
     }
+    owners |= {f"/{record.relative_to(root)}": record.stem for record in root.glob("var/lib/dpkg/info/*.*")}
     files = {}
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name != "__pycache__"]

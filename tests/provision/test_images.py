@@ -124,6 +124,12 @@ def test_diff_lists_packages_and_the_files_that_they_do_not_account_for(make):
     assert json.loads(muster_image("diff", new.id, new.id, "--json")) == {"packages": [], "files": []}
 
 
+def test_what_dpkg_records_of_a_new_package_is_counted_with_it(make):
+    old, new = make(), make(versions={"libssl3.5": "1"}, files={"/var/lib/dpkg/info/libssl3.5.md5sums": "x"})
+    assert "md5sums" not in muster_image("diff", old.id, new.id)
+    assert "md5sums" in muster_image("diff", old.id, new.id, "--all")
+
+
 def test_a_file_replaced_behind_its_packages_back_shows_in_the_diff(make):
     old, new = make(files={"/usr/bin/gmx": "real"}), make(files={"/usr/bin/gmx": "fake"})
     assert "/usr/bin/gmx" in muster_image("diff", old.id, new.id)
