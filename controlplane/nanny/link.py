@@ -20,6 +20,8 @@ _decode = msgspec.msgpack.Decoder(Reply).decode
 # A busy node is answered hundreds of times a second. It forgoes a renewal by less than this part of a lease.
 LEASE_STEP = 0.01
 LONGEST_WAIT = 60.0
+# While the head stores one frame, news gathers for the next, since a frame costs more than what is in it.
+NEWS_GATHERS = 0.005
 
 
 class Link:
@@ -112,7 +114,6 @@ class Link:
             await asyncio.gather(speaking, closing, return_exceptions=True)
 
     async def _speak(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        loop = asyncio.get_running_loop()
         while True:
             self._has_news.clear()
             news, self._news, self._sent_at = tuple(self._news), [], boottime()
@@ -121,13 +122,10 @@ class Link:
                 report = Report(self._sent_at, lease_left, os.getloadavg()[0], self.leaving, batch)
                 await socket.send_bytes(msgspec.msgpack.encode(report))
             # Any frame shows life, so a heartbeat goes only after a silence.
-            beat = loop.call_later(
-                self._heartbeat * (1 + random.uniform(-1, 1) * self._jitter), self._has_news.set
-            )
-            try:
-                await self._has_news.wait()
-            finally:
-                beat.cancel()
+            await _until(self._has_news, self._heartbeat * (1 + random.uniform(-1, 1) * self._jitter))
+            if self._acked < self._sent_at:
+                self._answered.clear()
+                await _until(self._answered, NEWS_GATHERS)
 
     def _hear(self, reply: Reply) -> None:
         for instruction in reply.instructions:
@@ -154,3 +152,11 @@ class Link:
                 " Is this node's clock right?" if "not yet valid" in trouble or "expired" in trouble else ""
             )
             log.warning("No link to the head: %s.%s", trouble.rstrip("."), skew)
+
+
+async def _until(event: asyncio.Event, seconds: float) -> None:
+    timer = asyncio.get_running_loop().call_later(seconds, event.set)
+    try:
+        await event.wait()
+    finally:
+        timer.cancel()
