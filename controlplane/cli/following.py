@@ -4,6 +4,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from controlplane.cli.output import notice
@@ -38,8 +39,9 @@ def report_results(view: JobView) -> None:
     if not sys.stderr.isatty():
         return
     folders = {task.results for task in view.tasks or () if task.results}
-    if any(not Path(folder).samefile(".") for folder in filter(os.path.isdir, folders)):
-        notice(f"results are in {', '.join(step.results for step in view.steps or () if step.results)}")
+    with suppress(OSError):  # under sudo, the current folder may be out of reach
+        if any(not Path(folder).samefile(".") for folder in filter(os.path.isdir, folders)):
+            notice(f"results are in {', '.join(step.results for step in view.steps or () if step.results)}")
 
 
 def report_own_logs(view: JobView) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
@@ -85,9 +86,11 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class JobCommand(click.Command):
+    takes_a_file = False
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args and not ctx.resilient_parsing:
-            _check_globs(args[: args.index("--")])
+            _check_globs(args[: args.index("--") + 1], self.takes_a_file)
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
@@ -98,6 +101,8 @@ class JobCommand(click.Command):
 
 class SplitAtDashes(JobCommand):
     """Click drops the `--`, and here it tells a command from a job file."""
+
+    takes_a_file = True
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") + 1 if "--" in args else len(args)
@@ -111,9 +116,11 @@ class SplitAtDashes(JobCommand):
         return rest
 
 
-def _check_globs(args: list[str]) -> None:
+def _check_globs(args: list[str], takes_a_file: bool) -> None:
     """Of a glob that the shell expanded, the second match would be taken for the program or the job file."""
-    for option, value, stray in zip(args, args[1:], args[2:], strict=False):
+    for option, value, stray, following in zip(args, args[1:], args[2:], args[3:], strict=False):
+        if takes_a_file and following.startswith("-") and Path(stray).suffix != Path(value).suffix:
+            continue  # one file, of another kind
         if option in _TAKE_GLOBS and not stray.startswith("-") and os.path.lexists(stray):
             raise BadInput(
                 f"{option} takes one path, and {stray} follows {value}; "

@@ -65,13 +65,19 @@ class Scratch:
             return False
         self._spares[account].append(directory)
         # The next order mostly comes in one frame with the release, and then one move does.
-        asyncio.get_running_loop().call_soon(self._park, attempt, directory, directory.folder)
+        asyncio.get_running_loop().call_soon(self._park, attempt, directory, directory.folder, account)
         return True
 
-    def _park(self, attempt: str, directory: Directory, left_at: Folder) -> None:
-        if directory.folder is left_at:
+    def _park(self, attempt: str, directory: Directory, left_at: Folder, account: Account) -> None:
+        if directory.folder is not left_at:
+            return
+        try:
+            directory.move(Folder(f"{self._spare}/{attempt}"))
+        except OSError:
+            self._spares[account] = [spare for spare in self._spares[account] if spare is not directory]
+            directory.close()
             with suppress(OSError):
-                directory.move(Folder(f"{self._spare}/{attempt}"))
+                self.clear(attempt)
 
     def clear(self, attempt: str, keep: bool = False, undelivered: bool = False) -> None:
         folder = self.folder(attempt)

@@ -147,6 +147,8 @@ def _port_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]]) 
         ports = {"the setting port": settings.port, "the setting metrics_port": settings.metrics_port}
         if head.name in groups.get("compute", ()):
             ports["muster_nanny_port"] = head.values.get("muster_nanny_port")
+        if not str(head.values.get("muster_manual_address", "127.")).startswith("127."):
+            ports["muster_manual_port"] = head.values.get("muster_manual_port")
         taken = dict.fromkeys((BOOT_PORT, ENROL_PORT), "the boot service")
         for name, port in ports.items():
             if port and (owner := taken.setdefault(port, name)) != name:

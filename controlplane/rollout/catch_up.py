@@ -5,9 +5,11 @@ The head has neither Ansible nor a key to the nodes, so their own steps run as r
 
 import logging
 import pwd
+import sqlite3
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from threading import Thread
 
@@ -98,7 +100,8 @@ def _keep_lock() -> None:
     ledger = Ledger()
     while True:
         time.sleep(runs.RENEWAL)
-        runs.renew(ledger, runs.CATCH_UP)
+        with suppress(sqlite3.OperationalError):  # the disk may have room next time
+            runs.renew(ledger, runs.CATCH_UP)
 
 
 def main() -> None:

@@ -35,9 +35,9 @@ class ActionModule(ActionBase):
             arguments["manifests"] = msgspec.json.encode(wanted).decode()
         while True:
             result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
-            if not has_died(result.get("holder", "")):
+            if not (dead := list(filter(has_died, result.get("holders", ())))):
                 break
-            arguments["dead"] = [*arguments.get("dead", ()), result["holder"]]
+            arguments["dead"] = [*arguments.get("dead", ()), *dead]
         if result.get("held"):
             keep_lock(arguments["run"], lambda: self._renew(arguments, task_vars), runs.RENEWAL)
         result.pop("invocation", None)

@@ -15,11 +15,12 @@ options:
   step:
     description:
       - lock takes the lock, which the action plugin then keeps by renew for as long as the playbook lives.
+      - insist fails if the lock is gone. sweep drops the locks of runs that the action plugin finds dead.
       - plan returns text, reboots, needs_leave and has_work; with none, it unlocks.
       - next records the last turn, waits for the next, and returns fetch, wave, baselines, waiting and over.
       - depart follows the baselines. booted returns the images, canaries and excused for the smoke jobs.
       - finish gives up the lock, and returns text, well and behind. withdraw only gives up the lock.
-    choices: [lock, renew, plan, next, depart, booted, finish, withdraw]
+    choices: [lock, renew, insist, sweep, plan, next, depart, booted, finish, withdraw]
     required: true
   command:
     description: For lock and plan.
@@ -38,6 +39,7 @@ options:
     default: {}
 """
 
+STEPS = ["lock", "renew", "insist", "sweep", "plan", "next", "depart", "booted", "finish", "withdraw"]
 LONGEST_WAIT = 60
 
 
@@ -51,7 +53,7 @@ def lock(module: AnsibleModule, ledger: Any) -> dict[str, Any]:
             return {"held": True}
         except runs.Locked as error:
             if error.holder.command != runs.CATCH_UP:
-                return {"failed": True, "msg": str(error), "holder": error.holder.id}
+                return {"failed": True, "msg": str(error), "holders": [error.holder.id]}
         time.sleep(1)
 
 
@@ -94,6 +96,13 @@ def act(module: AnsibleModule) -> dict[str, Any]:
         return {} if module.check_mode else lock(module, ledger)
     if step == "renew":
         return {"held": runs.renew(ledger, given["run"])}
+    if step == "insist":
+        runs.resume(ledger, given["run"])
+        return {}
+    if step == "sweep":
+        for dead in given["dead"]:
+            ledger.remove(runs.Run, dead)
+        return {"holders": list(ledger.every(runs.Run))}
     if step == "withdraw":
         ledger.remove(runs.Run, given["run"])
         return {}
@@ -124,10 +133,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
 if __name__ == "__main__":
     run_with_muster(
         act,
-        step={
-            "required": True,
-            "choices": ["lock", "renew", "plan", "next", "depart", "booted", "finish", "withdraw"],
-        },
+        step={"required": True, "choices": STEPS},
         command={"choices": ["install", "reimage", "rollout", "rollback"]},
         nodes={"type": "list", "elements": "str", "default": []},
         request={"type": "dict"},

@@ -24,6 +24,12 @@ def test_a_mistake_is_refused_with_its_remedy(cluster, line, remedy):
     assert remedy in cluster.muster(*line.split(), status=2).stderr
 
 
+def test_a_script_may_follow_an_option_that_takes_a_path(cluster):
+    (cluster.cwd / "job.sh").write_text("#!/bin/sh\n")
+    line = "submit --dry-run --json --checkpoint md.cpt job.sh -- --seed 3"
+    assert "main.0" in cluster.muster(*line.split()).stdout
+
+
 def test_the_help_cuts_no_description_short(cluster):
     commands = cluster.muster("--help").stdout.partition("\nJobs:\n")[2]
     assert "\nNodes:\n" in commands

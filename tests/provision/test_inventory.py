@@ -279,6 +279,7 @@ values = st.recursive(
         ({"muster_settings": {"metrics_port": 7621}}, "metrics_port is 7621, which the setting port has"),
         ({"muster_settings": {"port": 7622}}, "port is 7622, which the boot service has"),
         ({"muster_nanny_port": 7622}, "muster_nanny_port is 7622, which the boot service has"),
+        ({"muster_manual_address": "0.0.0.0", "muster_manual_port": 7622}, "muster_manual_port is 7622"),
     ],
 )
 def test_no_two_daemons_on_the_head_share_a_port(variables, said):

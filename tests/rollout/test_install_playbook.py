@@ -101,3 +101,14 @@ def test_an_install_keeps_its_lock_while_it_waits_and_gives_it_up_though_it_fail
         install.sendline("yes")
         assert "b1: it did not ask to boot" in " ".join(install.read().split())
     assert head.ledger.every(runs.Run) == {}
+
+
+def test_an_install_that_has_lost_its_lock_arms_nothing(head):
+    with head.install() as install:
+        install.expect("Type yes to go on:")
+        (run,) = head.ledger.every(runs.Run)
+        head.ledger.remove(runs.Run, run)
+        install.sendline("yes")
+        said = " ".join(install.read().split())
+    assert "another run has taken over" in said
+    assert "Arm them" not in said

@@ -32,6 +32,12 @@
   any_errors_fatal: true
   when: muster_install_unheard.runs_tasks | default(false)
 
+- name: Arm nothing if another run has taken over meanwhile  # noqa: run-once[task]
+  muster_rollout:
+    step: insist
+  delegate_to: "{{ muster_plan.head }}"
+  run_once: true
+
 - name: Arm them  # noqa: run-once[task]
   muster_install:
     step: arm
@@ -96,6 +102,12 @@
     muster_smoke_images: >-
       {{ muster_install_turn.wave | dict2items | selectattr('key', 'in', muster_install_watched.registered)
          | selectattr('key', 'in', ansible_play_hosts) | items2dict }}
+
+- name: Lift no drain if another run has taken over meanwhile  # noqa: run-once[task]
+  muster_rollout:
+    step: insist
+  delegate_to: "{{ muster_plan.head }}"
+  run_once: true
 
 - name: Let the nodes that have passed take work  # noqa: run-once[task]
   muster_install:

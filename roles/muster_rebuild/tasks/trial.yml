@@ -15,6 +15,10 @@
   delay: 0
   when: muster_rebuild_drained | length > 0
 
+- name: Drop the locks of runs that have died on this controller
+  muster_rollout:
+    step: sweep
+
 - name: Stop the head, which first grants the nodes a long lease
   muster_rebuild:
     step: leave
