@@ -31,9 +31,17 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     try:
-        uvloop.run(main)
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            runner.get_loop().set_exception_handler(_report)
+            runner.run(main)
     except OSError as error:
         raise MusterError(trouble(error)) from None
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # If a dial is given up just as its handshake ends, uvloop still tries to send the last of it.
+    if "the handler is closed" not in str(context.get("exception")) or "protocol" not in context:
+        loop.default_exception_handler(context)
 
 
 class _OneRecord(ssl.SSLObject):

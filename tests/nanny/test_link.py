@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 import time
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
@@ -141,3 +142,43 @@ def test_a_head_that_is_slow_to_answer_every_hello_is_reached_in_the_end(tmp_pat
             await runner.cleanup()
 
     assert asyncio.run(connect_twice()) > 0
+
+
+# The dial is cancelled as it sends its first word, and the answer is there before it wakes.
+GIVES_UP = """
+import asyncio, contextlib, pathlib, socket, ssl, sys
+from controlplane.model.identity import HEAD_NAME
+from controlplane.system import ca, daemon
+
+async def main(folder):
+    ca.ensure_identity(folder / "ca", folder / "head", HEAD_NAME)
+    ours, theirs = socket.socketpair()
+    heard, said = ssl.MemoryBIO(), ssl.MemoryBIO()
+    server = daemon.tls(folder / "head", server=True).wrap_bio(heard, said, server_side=True)
+    tls = daemon.tls(folder / "head", server=False)
+    tls.check_hostname, wrap = False, tls.wrap_bio
+
+    def wrap_and_give_up(incoming, outgoing, **options):
+        client = wrap(incoming, outgoing, **options)
+        for side, words, carry in ((client, outgoing, heard.write), (server, said, theirs.send)):
+            with contextlib.suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+            carry(words.read())
+        dial.cancel()
+        return client
+
+    tls.wrap_bio = wrap_and_give_up
+    dial = asyncio.create_task(asyncio.open_unix_connection(sock=ours, ssl=tls, server_hostname="head"))
+    await asyncio.wait([dial])
+    asyncio.get_running_loop().call_soon(lambda: 1 / 0)
+    await asyncio.sleep(0)
+
+daemon.run(main(pathlib.Path(sys.argv[1])))
+"""
+
+
+def test_a_dial_that_is_given_up_as_its_handshake_ends_is_no_error(tmp_path):
+    command = [sys.executable, "-W", "ignore", "-c", GIVES_UP, tmp_path]
+    logged = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "ZeroDivisionError" in logged
+    assert logged.count("Traceback") == 1
