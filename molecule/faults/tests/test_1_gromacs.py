@@ -16,6 +16,8 @@ def test_water_resumes_elsewhere_within_45_seconds_and_ends_as_an_unbroken_run_d
     """With default settings. The time is what the head waits: a lease, a margin and its patience."""
     lab.configure()
     lab.water(steps=6000)
+    # With a thermostat, GROMACS itself resumes to the bit from only some of its checkpoints.
+    lab.bo("sed -i 's/^tcoupl .*/tcoupl = no/' md.mdp")
     broken = int(lab.bo("muster submit job.yml --to broken"))
     with lab.powered_off(await_checkpoint(lab, broken)["node"]):
         cut_at = float(lab.bo("date +%s.%N"))
