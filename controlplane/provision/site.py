@@ -20,7 +20,7 @@ SITE_PLAYBOOK = f"""\
 def init_site(folder: Path) -> list[Path]:
     """Returns the files written. None is overwritten, and the link is renewed, so this also mends a clone."""
     link = folder / LINK
-    if not (BUNDLE / "ansible.cfg").exists():
+    if not OWN_CONFIG.exists():
         raise BadInput("this Muster is a head's or a node's, with no playbooks; install your own with pip")
     if folder.resolve() == BUNDLE:
         raise BadInput(f"{folder} is Muster's own folder, where site.yml works already; name a new one")

@@ -61,7 +61,7 @@ def test_init_removes_nothing_that_is_in_its_way(tmp_path):
 
 
 def test_init_with_a_heads_own_muster_says_what_it_lacks(tmp_path, monkeypatch):
-    monkeypatch.setattr("controlplane.provision.site.BUNDLE", tmp_path / "site-packages")
+    monkeypatch.setattr("controlplane.provision.site.OWN_CONFIG", tmp_path / "site-packages/ansible.cfg")
     with pytest.raises(BadInput, match="with no playbooks"):
         init_site(tmp_path / "site")
     assert not (tmp_path / "site").exists()
