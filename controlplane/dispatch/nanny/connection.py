@@ -41,6 +41,10 @@ class Connection:
         self._lease = lease
         self._due.set()
 
+    def poke(self) -> None:
+        """Repeats the last answer. A machine that has rebooted since resets the connection."""
+        self._due.set()
+
     async def speak(self) -> None:
         with suppress(ConnectionError):
             while await self._due.wait():

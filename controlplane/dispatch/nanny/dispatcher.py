@@ -176,6 +176,7 @@ class NannyDispatcher(Dispatcher):
         if earlier := self._connections.get(name):
             known = desk.roster.nodes[name]
             if known.state is not Liveness.SUSPECT and known.profile.incarnation != hello.profile.incarnation:
+                earlier.poke()
                 raise MusterError(f"another machine is connected as {name}")
             earlier.cut()
         desk.apply(desk.roster.on_announce(name, hello.profile, desk.now()))
