@@ -3,6 +3,7 @@
 #   container.sh MUSTER-DISK CGROUPS CGROUP NSPAWN-OPTION...
 set -eu
 export MUSTER_DISK="$1" CGROUPS="$2" SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1
+export SYSTEMD_NSPAWN_API_VFS_WRITABLE=network # the sysctls of its own network namespace
 cgroup=$3
 shift 3
 REBOOTED=133 # as systemd-nspawn reports it
