@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from controlplane.manual.site import Site
-from controlplane.model.machines import BOOT_PORT, ENROL_PORT
-
-MANUAL_ADDRESS, MANUAL_PORT = "127.0.0.1", 7620
+from controlplane.model.machines import BOOT_PORT, ENROL_PORT, MANUAL_ADDRESS, MANUAL_PORT
 
 
 class Service(NamedTuple):

@@ -8,6 +8,7 @@ BootMode = Literal["adopted", "disk", "diskless"]
 
 BOOT_PORT = 7622  # plain HTTP, for firmware and for images, which are checked by digest
 ENROL_PORT = 7623  # TLS
+MANUAL_ADDRESS, MANUAL_PORT = "127.0.0.1", 7620  # unless the inventory says otherwise
 
 
 class Account(Struct, frozen=True, omit_defaults=True):

@@ -10,7 +10,7 @@ from typing import Any
 from ClusterShell.NodeSet import NodeSet
 
 from controlplane.model.errors import BadInput, suggest
-from controlplane.model.machines import BOOT_PORT, ENROL_PORT
+from controlplane.model.machines import BOOT_PORT, ENROL_PORT, MANUAL_ADDRESS, MANUAL_PORT
 from controlplane.model.nodes import NODE_NAME
 from controlplane.model.settings import HeadSettings, parse_settings
 from controlplane.provision.inventory_readers import Wrong
@@ -147,8 +147,8 @@ def _port_mistakes(hosts: Sequence[_Host], groups: Mapping[str, Sequence[str]]) 
         ports = {"the setting port": settings.port, "the setting metrics_port": settings.metrics_port}
         if head.name in groups.get("compute", ()):
             ports["muster_nanny_port"] = head.values.get("muster_nanny_port")
-        if not str(head.values.get("muster_manual_address", "127.")).startswith("127."):
-            ports["muster_manual_port"] = head.values.get("muster_manual_port")
+        if not ip_address(head.values.get("muster_manual_address", MANUAL_ADDRESS)).is_loopback:
+            ports["muster_manual_port"] = head.values.get("muster_manual_port", MANUAL_PORT)
         taken = dict.fromkeys((BOOT_PORT, ENROL_PORT), "the boot service")
         for name, port in ports.items():
             if port and (owner := taken.setdefault(port, name)) != name:

@@ -280,6 +280,7 @@ values = st.recursive(
         ({"muster_settings": {"port": 7622}}, "port is 7622, which the boot service has"),
         ({"muster_nanny_port": 7622}, "muster_nanny_port is 7622, which the boot service has"),
         ({"muster_manual_address": "0.0.0.0", "muster_manual_port": 7622}, "muster_manual_port is 7622"),
+        ({"muster_manual_address": "::", "muster_settings": {"port": 7620}}, "muster_manual_port is 7620"),
     ],
 )
 def test_no_two_daemons_on_the_head_share_a_port(variables, said):
