@@ -14,6 +14,7 @@ class Stream:
         self._log: int | None = None  # opened when there is something to write
         # The keeper holds the inlet too, so the pipe does not read as ended.
         self.pipe, self.inlet = os.pipe()
+        self._ends = [self.pipe, self.inlet]  # those that are still open
         os.set_blocking(self.pipe, False)
         self._held = b""
         self.blocked: OSError | None = None  # the task then waits, and loses nothing
@@ -36,10 +37,10 @@ class Stream:
     def drain(self) -> None:
         """When the task is over."""
         os.close(self.inlet)
-        self.inlet = 0
+        self._ends.remove(self.inlet)
         while self.pour():
             pass
 
     def close(self) -> None:
-        for descriptor in filter(None, (self.inlet, self.pipe, self._log)):
+        for descriptor in filter(None, (*self._ends, self._log)):
             os.close(descriptor)
