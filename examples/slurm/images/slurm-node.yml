@@ -1,4 +1,4 @@
-parent: base
+parent: base  # or compute, for GROMACS and Open MPI
 packages:
   - munge
   - slurm-client
