@@ -1,6 +1,7 @@
 """Keeps systemd's services running on their current files."""
 
 import hashlib
+import time
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,7 @@ def run_service(service: Service, changes: Changes) -> None:
     if service.if_installed and unit["LoadState"] != "loaded":
         return
     texts = {path: text.rstrip("\n") + "\n" for path, text in service.files.items()}
+    former = {path: changes.read(path) for path in texts}
     stale = [path for path, text in texts.items() if changes.write(path, text)]
     changes.files.update(service.watch)
     inputs = "\0".join([*texts.values(), *map(changes.read, service.watch)])
@@ -47,13 +49,31 @@ def run_service(service: Service, changes: Changes) -> None:
         changes.run("systemctl", "daemon-reload")
     running = unit["ActiveState"] == "active" or (changes.booting and unit["ActiveState"] == "activating")
     if outdated or not (running or declined):
+        since = f"--since=@{time.time():.6f}"
         try:
             changes.run("systemctl", "restart", *["--no-block"] * changes.booting, name)
         except MusterError:
-            log = output_of("journalctl", "--unit", name, "--lines=15", "--output=cat").strip()
+            log = output_of("journalctl", "--unit", name, since, "--lines=15", "--output=cat").strip()
+            if running and stale:
+                log += f"\n{_go_back(name, former, changes)}"
             raise MusterError(f"{name} did not start:\n{log}") from None
         if outdated and not changes.rehearsal:
             replace(changes.path(f"{STARTED_ON}/{name}"), digest, 0o644)
+
+
+def _go_back(name: str, former: dict[str, str], changes: Changes) -> str:
+    """A mistake that only the daemon can find, such as a policy's name, must not leave it stopped."""
+    for path, text in former.items():
+        if text:
+            changes.write(path, text)
+        else:
+            changes.path(path).unlink()
+    try:
+        changes.run("systemctl", "daemon-reload")
+        changes.run("systemctl", "restart", name)
+    except MusterError:
+        return "It does not start on its former settings either."
+    return "It is running again, on its former settings."
 
 
 def stop_service(name: str, changes: Changes) -> None:

@@ -9,6 +9,7 @@ short_description: Keep a systemd unit running on its current files
 description:
   - Writes the files, enables the unit, and restarts it unless it was last started on these very files.
   - That is recorded on the machine. Unlike a handler's, the restart is not lost when a run is cut short.
+  - If a running unit does not start on the new files, it gets its former ones back, and the task fails.
 author: Muster
 options:
   name:

@@ -147,6 +147,14 @@ def test_a_node_that_cannot_register_is_named_with_its_nannys_words(here, site):
     assert re.search(r"fatal: \[n3\]: FAILED!.*has not registered with the head", output, re.DOTALL)
 
 
+def test_a_setting_that_the_head_cannot_start_on_leaves_it_running_on_its_former_ones(on, site, nodes):
+    before = on("n0").file("/etc/muster/head.json").content
+    output = site("--limit=n0", status=2, muster_settings={"policy": "pakc"})
+    assert "'pakc' is not among the installed policies" in output
+    assert on("n0").file("/etc/muster/head.json").content == before
+    wait_until(lambda: {node["state"] for node in nodes().values()} == {"up"}, "the nodes to be back")
+
+
 @pytest.mark.long
 def test_a_uid_that_is_taken_is_refused(site):
     output = site(status=2, muster_users=[{"name": "cy", "uid": 2001}])
