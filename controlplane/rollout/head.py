@@ -113,18 +113,26 @@ def _judge(ledger: Ledger, image: str, report: str, *, approved: bool) -> None:
 
 
 def _smoke(client: Client, jobs: Mapping[str, Packed], timeout: float) -> str:
-    """Users' tasks are not made to give way, so a full cluster is excused."""
-    free = sorted(filter(_is_free, _connected(client).values()), key=lambda node: node.busy - node.slots)
-    if not (names := [node.name for node in free[:SMOKED_NODES]]):
-        return "No node has a slot free for the smoke job."
+    """Each engine is tried, since a head may have lost the use of one alone."""
     smoke = SmokeJobs(client, timeout, partial(acting_as, pwd.getpwnam("nobody")))
-    outcome = run_smoke(smoke, jobs, names, excuse_waiting=True)
-    idle = [name for name, node in _connected(client).items() if node.available and node.idle]
-    if idle and not (outcome.passed or outcome.failures):
+    engines = dict.fromkeys(node.engine for node in _connected(client).values())
+    lines = [line for engine in engines for line in _smoke_engine(smoke, jobs, engine)]
+    return " ".join(lines) or "No node has a slot free for the smoke job."
+
+
+def _smoke_engine(smoke: SmokeJobs, jobs: Mapping[str, Packed], engine: str | None) -> list[str]:
+    """Users' tasks are not made to give way, so an engine that is full is excused."""
+
+    def free() -> list[NodeView]:
+        nodes = (node for node in _connected(smoke.client).values() if node.engine == engine)
+        return sorted(filter(_is_free, nodes), key=lambda node: node.busy - node.slots)
+
+    outcome = run_smoke(smoke, jobs, [node.name for node in free()[:SMOKED_NODES]], excuse_waiting=True)
+    if not (outcome.passed or outcome.failures) and (idle := [node.name for node in free() if node.idle]):
         outcome = run_smoke(smoke, jobs, idle[:1], excuse_waiting=False)
     if outcome.failures:
         raise MusterError("\n".join(outcome.failures))
-    return " ".join(outcome.passed or outcome.excused)
+    return outcome.passed or outcome.excused
 
 
 def _held(client: Client) -> str:
