@@ -104,6 +104,6 @@ def _has_units(paths: list[str]) -> bool:
 def _unit(name: str) -> dict[str, str]:
     try:
         shown = output_of("systemctl", "show", f"--property={_PROPERTIES}", name)
-    except (MusterError, FileNotFoundError):
+    except MusterError:
         raise MusterError("systemd is not running on this machine, and Muster's daemons need it") from None
     return {"UnitFileState": ""} | dict(line.partition("=")[::2] for line in shown.splitlines())

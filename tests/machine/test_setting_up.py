@@ -155,3 +155,8 @@ def test_a_boot_imports_none_of_the_slow_libraries():
     program = "import sys, controlplane.machine.__main__, controlplane.machine.enrol; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not loaded & {"aiohttp", "asyncio", "click", "cryptography", "psutil", "sqlite3", "yaml"}
+
+
+def test_a_program_that_the_machine_lacks_is_named():
+    with pytest.raises(MusterError, match="the program no-such-ip is missing"):
+        Changes().run("no-such-ip", "address")

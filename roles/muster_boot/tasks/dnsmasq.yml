@@ -1,12 +1,12 @@
-- name: See whether the head has dnsmasq, iPXE and ipmitool
-  ansible.builtin.command: ls /usr/sbin/dnsmasq /usr/lib/ipxe/snponly.efi /usr/bin/ipmitool
+- name: See whether the head has dnsmasq, iPXE, ipmitool and ip
+  ansible.builtin.command: ls /usr/sbin/dnsmasq /usr/lib/ipxe/snponly.efi /usr/bin/ipmitool /sbin/ip
   register: muster_boot_found
   changed_when: false
   failed_when: false
 
-- name: Install them
+- name: Install what boots nodes, from Debian's mirrors
   ansible.builtin.apt:
-    name: [dnsmasq-base, ipmitool, ipxe]
+    name: [dnsmasq-base, ipmitool, iproute2, ipxe]
     install_recommends: false
     update_cache: true
   when: muster_boot_found.rc != 0

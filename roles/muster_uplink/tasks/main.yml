@@ -7,7 +7,7 @@
       changed_when: false
       failed_when: false
 
-    - name: Install it
+    - name: Install nftables from Debian's mirrors
       ansible.builtin.apt:
         name: [nftables, procps]
         install_recommends: false
