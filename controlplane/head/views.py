@@ -68,6 +68,7 @@ def node_view(head: Head, node: Node, info: bool) -> NodeView:
         obstacle=obstacle,
         trouble=node.trouble,
         engine=node.engine,
+        has_nanny=node.profile.has_nanny,
         drains=list(node.drains.values()),
         blacklisted=node.ban is not None,
         labels=node.profile.labels,

@@ -88,6 +88,7 @@ class NodeView(Struct, kw_only=True):
     obstacle: str | None  # why it is not
     trouble: str
     engine: str | None
+    has_nanny: bool = True
     drains: list[Drain]
     blacklisted: bool
     labels: dict[str, str]

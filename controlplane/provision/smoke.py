@@ -104,9 +104,9 @@ class Outcome:
 
 
 def run_smoke(
-    smoke: SmokeJobs, files: Mapping[str, Packed], nodes: Sequence[str], *, excuse_waiting: bool
+    smoke: SmokeJobs, files: Mapping[str, Packed], nodes: Sequence[str], *, excuse_after: float | None
 ) -> Outcome:
-    """Each job on each node, as any user's would run there."""
+    """Each job on each node, as any user's would run there. One that waits for so long is left out."""
     client, outcome = smoke.client, Outcome()
     engines = {node.name: node.engine for node in client.nodes()}
     with smoke.unpacked(files) as jobs:
@@ -118,8 +118,8 @@ def run_smoke(
         started = time.monotonic()
         for number, (name, node) in submitted.items():
             title = f"The smoke job {name} on {node}"
-            view = client.wait(number, started + min(COURTESY, smoke.timeout) - time.monotonic())
-            if excuse_waiting and _is_waiting(view):
+            view = client.wait(number, started + min(excuse_after or 0, smoke.timeout) - time.monotonic())
+            if excuse_after and _is_waiting(view):
                 outcome.excused.append(f"{title} was left out: {client.why(number)}")
             elif trouble := smoke.trouble(number, started):
                 outcome.failures.append(f"{title} {trouble}")

@@ -26,7 +26,7 @@ from controlplane.model.settings import HeadSettings, read_settings
 from controlplane.model.units import counted, format_duration
 from controlplane.model.views import NodeView
 from controlplane.provision.progress import folded
-from controlplane.provision.smoke import SmokeJobs, run_smoke
+from controlplane.provision.smoke import COURTESY, SmokeJobs, run_smoke
 from controlplane.provision.smoke_files import Packed
 from controlplane.rollout import gate, runs
 from controlplane.system.accounts import acting_as
@@ -35,6 +35,7 @@ SETTINGS = Path("/etc/muster/head.json")
 # What the head was before its trial: the nodes that it had, and what each boot sets it up from.
 BEFORE = STATE / "before-trial"
 SMOKED_NODES = 2  # a free slot may be reserved for a job that waits
+SLURM_COURTESY = 30.0  # a controller that has just started takes some seconds to place a job
 CONNECTED = (Liveness.UP, Liveness.LEAVING)
 
 
@@ -127,9 +128,12 @@ def _smoke_engine(smoke: SmokeJobs, jobs: Mapping[str, Packed], engine: str | No
         nodes = (node for node in _connected(smoke.client).values() if node.engine == engine)
         return sorted(filter(_is_free, nodes), key=lambda node: node.busy - node.slots)
 
-    outcome = run_smoke(smoke, jobs, [node.name for node in free()[:SMOKED_NODES]], excuse_waiting=True)
+    if engine == "slurm":
+        output_of("sinfo")  # or a Slurm that is out of reach would pass for a full one
+    names = [node.name for node in free()[:SMOKED_NODES]]
+    outcome = run_smoke(smoke, jobs, names, excuse_after=SLURM_COURTESY if engine else COURTESY)
     if not (outcome.passed or outcome.failures) and (idle := [node.name for node in free() if node.idle]):
-        outcome = run_smoke(smoke, jobs, idle[:1], excuse_waiting=False)
+        outcome = run_smoke(smoke, jobs, idle[:1], excuse_after=None)
     if outcome.failures:
         raise MusterError("\n".join(outcome.failures))
     return outcome.passed or outcome.excused
@@ -142,7 +146,8 @@ def _held(client: Client) -> str:
 
 
 def _is_free(node: NodeView) -> bool:
-    return node.available and node.busy < node.slots
+    """A machine with neither an engine nor a nanny is the ssh dispatcher's, and gets no smoke job."""
+    return bool(node.engine or node.has_nanny) and node.available and node.busy < node.slots
 
 
 def _connected(client: Client) -> dict[str, NodeView]:

@@ -42,7 +42,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     from controlplane.boot.ledger import Ledger
     from controlplane.client import Client
     from controlplane.provision.files import value_digest
-    from controlplane.provision.smoke import SmokeJobs, run_smoke
+    from controlplane.provision.smoke import COURTESY, SmokeJobs, run_smoke
     from controlplane.rollout.gate import approve_inherited
     from controlplane.system.accounts import acting_as
 
@@ -50,7 +50,7 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     digest = value_digest([RUNTIME_RECORD.read_text(), module.params["subject"], files])
     proven = LAST_PASS.exists() and LAST_PASS.read_text() == digest
     smoke = SmokeJobs(Client(), timeout, partial(acting_as, pwd.getpwnam("nobody")))
-    outcome = run_smoke(smoke, files, nodes, excuse_waiting=proven)
+    outcome = run_smoke(smoke, files, nodes, excuse_after=COURTESY if proven else None)
     if outcome.failures:
         if proven:
             LAST_PASS.unlink()

@@ -32,6 +32,7 @@ def test_a_rollout_waits_for_slurms_job_and_tries_slurm_on_the_new_head(site, he
     ada = on("ada@n0").check_output
     task = "echo began; until sinfo -hR | grep -q muster:; do sleep 1; done; sleep 15"
     job = ada("muster submit --dispatcher slurm --retries 0 -- sh -c %s", task)
+    ada("muster drain n1 --reason fans")  # outside Slurm that leaves n4, which has no nanny to try
     wait_until(lambda: "began" in ada(f"muster logs {job}"), "the task to begin")
 
     said = " ".join(here("muster", "rollout", "--yes", cwd=site).split())
