@@ -54,7 +54,7 @@ def run_service(service: Service, changes: Changes) -> None:
             changes.run("systemctl", "restart", *["--no-block"] * changes.booting, name)
         except MusterError:
             log = output_of("journalctl", "--unit", name, since, "--lines=15", "--output=cat").strip()
-            if running and stale:
+            if running and stale and not changes.booting:
                 log += f"\n{_go_back(name, former, changes)}"
             raise MusterError(f"{name} did not start:\n{log}") from None
         if outdated and not changes.rehearsal:

@@ -84,3 +84,6 @@
         CgroupPlugin={{ 'disabled' if muster_slurm_version.stdout is version('24', '>=') else 'autodetect' }}
       /etc/default/slurmd: SLURMD_OPTIONS="-N {{ inventory_hostname }}"
   loop: "{{ muster_slurm_daemons }}"
+  register: muster_slurm_ran
+  # The next daemon would write again the files that the one before has refused.
+  when: not muster_slurm_ran.failed | default(false)
