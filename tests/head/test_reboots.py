@@ -12,8 +12,8 @@ from tests.local_cluster import until
 
 
 @contextmanager
-def cable_to(port):
-    """Yields a port that leads there. The head learns that the near end has gone only if it sends to it."""
+def cable_to(port, cut):
+    """Yields a port that leads there. Once `cut` is set, the head learns of it only by sending something."""
 
     class Carry(socketserver.BaseRequestHandler):
         def handle(self):
@@ -25,6 +25,9 @@ def cable_to(port):
                 except ConnectionError:
                     speaker = self.request
                 if speaker is self.request:
+                    while select.select([head], [], [], 1)[0] and head.recv(2**16):
+                        pass  # answers that were on their way
+                    cut.set()
                     head.recv(1)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Carry) as cable:
@@ -53,9 +56,10 @@ def test_a_rebooted_node_replaces_its_former_self_without_waiting_for_the_silenc
             finally:
                 nanny.kill()
 
-    with cable_to(settings["head_port"]) as port:
+    with cable_to(settings["head_port"], cut := threading.Event()) as port:
         with booted("first", port):
             pass
+        assert cut.wait(60)
         assert cluster.node("n1").state == "up"
-        with booted("second", port):
+        with booted("second", settings["head_port"]):
             cluster.wait(cluster.submit("--retries=0", "--", "true"))
